@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Paddle 2.6, whose rule-based tuner still reads a cluster, cannot share an environment with Paddle 3.
+PADDLE2 := $(VENV)-paddle2
+
+.PHONY: demo test test-all lint accept schemas benchmarks clean
+
+demo: $(VENV)/.base
+	@echo "== This machine"
+	-@$(BIN)/gputopo show
+	@echo; echo "== The example cluster, merged from examples/cluster/"
+	@mkdir -p build
+	@$(BIN)/gputopo merge examples/cluster/*.xml --out build/cluster.json
+	@$(BIN)/gputopo show build/cluster.json
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -m "not full" $(ARGS)
+
+# Also needs the programs that .ci/run installs, and fails where one is missing.
+test-all: $(VENV)/.full $(PADDLE2)/.ready
+	PADDLE2_PYTHON=$(abspath $(PADDLE2))/bin/python $(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+accept: $(VENV)/.base
+	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus --no-health
+
+schemas: $(VENV)/.base
+	$(BIN)/gputopo schema >schemas/gputopo-1.json
+
+clean:
+	rm -rf $(VENV) $(PADDLE2) build dist *.egg-info
+
+$(VENV)/.base: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) -e .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(PIP) -e '.[dev]'
+	@touch $@
+
+$(VENV)/.full: $(VENV)/.dev
+	$(PIP) torch==2.13.0 triton mpi4py
+	@touch $@
+
+$(PADDLE2)/.ready: setup.cfg
+	$(PYTHON) -m venv $(PADDLE2)
+	$(PADDLE2)/bin/python -m pip install --quiet --disable-pip-version-check -e . paddlepaddle==2.6.2 'numpy<2' setuptools
+	@touch $@
