@@ -1,0 +1,1 @@
+"""The document: its records, its errors, its file and its networkx view."""

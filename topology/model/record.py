@@ -1,0 +1,87 @@
+"""The base of every stored record, and the field types that records share."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+)
+
+from topology.model.ranges import format_ranges, parse_ranges
+
+_R = TypeVar("_R", bound="Record")
+_T = TypeVar("_T")
+
+Basis = Literal["measured", "reported", "derived", "catalogue", "assumed"]
+"""How a figure is known, from the firmest way to the weakest."""
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(gt=0)]
+Index = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+def _cpu_set(value: object) -> tuple[int, ...]:
+    if isinstance(value, str):
+        return parse_ranges(value)  # cached, so that alike hosts share one tuple
+    if isinstance(value, tuple | list) and all(isinstance(member, int) for member in value):
+        return parse_ranges(format_ranges(value))
+    raise ValueError("expected a list such as 0-3,8")
+
+
+@lru_cache(maxsize=1024)
+def _cpu_list(members: tuple[int, ...]) -> str:
+    return format_ranges(members)
+
+
+CpuSet = Annotated[
+    tuple[int, ...],
+    PlainValidator(_cpu_set),
+    PlainSerializer(_cpu_list, return_type=str),
+    WithJsonSchema({"type": "string", "examples": ["0-47,96-143"]}),
+]
+
+
+class Record(BaseModel):
+    """Frozen data. Validators are built on first use, because every rank pays for start-up."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
+
+    def derive(self: _R, build: Callable[[_R], _T]) -> _T:
+        """`build(self)`, worked out once for the life of this record."""
+        try:
+            return cast(_T, self._derived[build])
+        except KeyError:
+            return cast(_T, self._derived.setdefault(build, build(self)))
+
+    def model_copy(self: _R, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> _R:
+        """As pydantic's, less the cached values, which would describe the original."""
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[cached]
+        return copy
+
+    def replace(self: _R, **changes: Any) -> _R:
+        return self.model_copy(update=changes)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return BaseModel.__getstate__(self.replace())
+
+
+def first_fault(error: ValidationError) -> str:
+    """One line that says where a record is wrong, and how."""
+    fault = error.errors()[0]
+    where = ".".join(map(str, fault["loc"]))
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{where}: {cause}" if where else cause
