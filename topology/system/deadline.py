@@ -1,0 +1,39 @@
+"""A time limit that a signal can also end."""
+
+import time
+from collections.abc import Iterator
+
+DEFAULT_TIMEOUT_S = 120.0
+
+
+class Deadline:
+    def __init__(self, seconds: float, within: "Deadline | None" = None) -> None:
+        self.seconds = seconds
+        self._start = time.monotonic()
+        self._within = within
+        self._stopped = False
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._start
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped or bool(self._within and self._within.stopped)
+
+    @property
+    def remaining_s(self) -> float:
+        return 0.0 if self.stopped else max(0.0, self.seconds - self.elapsed_s)
+
+    def stop(self) -> None:
+        """End it now. Safe in a signal handler."""
+        self._stopped = True
+
+    def share(self, fraction: float) -> "Deadline":
+        """An earlier limit, so that a step that hangs leaves time to report it."""
+        return Deadline(self.remaining_s * fraction, self)
+
+    def slices(self) -> Iterator[float]:
+        """Short waits that add up to the time left, so that a waiter notices `stop`."""
+        while remaining := self.remaining_s:
+            yield min(remaining, 0.05)

@@ -1,0 +1,96 @@
+"""The machine that this process runs on."""
+
+import os
+import platform
+import signal
+import socket
+import struct
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from topology.system.deadline import Deadline
+from topology.system.door import ENVIRONMENT, CommandResult, NvmlAnswer
+
+if TYPE_CHECKING:
+    from topology.system.nvml import Gateway
+
+_SIOCGIFADDR = 0x8915
+
+
+class LiveSystem:
+    has_drivers = True
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._gateway: Gateway | None = None
+
+    def __enter__(self) -> "LiveSystem":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._gateway:
+            self._gateway.close()
+
+    def read(self, path: str) -> str | None:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                return file.readall().decode(errors="replace").strip()
+        except OSError:
+            return None
+
+    def entries(self, path: str) -> list[str]:
+        try:
+            return sorted(os.listdir(path))
+        except OSError:
+            return []
+
+    def resolve(self, path: str) -> str | None:
+        return os.path.realpath(path) if os.path.exists(path) else None
+
+    def run(self, *command: str) -> CommandResult | None:
+        import subprocess
+
+        try:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "LC_ALL": "C"},
+                start_new_session=True,
+            )
+        except OSError:
+            return None
+        for wait_s in self._deadline.slices():
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = child.communicate(timeout=wait_s)
+                return CommandResult(child.returncode, output.decode(errors="replace"))
+        # A process stuck in the driver survives even SIGKILL, so it is not waited for.
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        return CommandResult(None, "")
+
+    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
+        if self._gateway is None:
+            from topology.system.nvml import Gateway
+
+            self._gateway = Gateway(self._deadline)
+        return self._gateway.ask(call, *arguments)
+
+    def environment(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in ENVIRONMENT if name in os.environ}
+
+    def identity(self) -> dict[str, str]:
+        known = {"name": socket.gethostname(), "address": self._address(), "arch": platform.machine()}
+        return {key: value for key, value in known.items() if value}
+
+    def _address(self) -> str | None:
+        """That of the default route's interface, asked of the kernel: a name lookup could hang."""
+        routes = [line.split() for line in (self.read("/proc/net/route") or "").splitlines()[1:]]
+        for interface, *_ in sorted(routes, key=lambda route: route[1] != "00000000"):
+            import fcntl
+
+            with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unconnected:
+                reply = fcntl.ioctl(unconnected, _SIOCGIFADDR, struct.pack("256s", interface.encode()))
+                return socket.inet_ntoa(reply[20:24])
+        return None

@@ -1,0 +1,115 @@
+"""A copy of a machine's /sys and /proc, in a folder or an archive. Its links never lead outside it."""
+
+import os
+import posixpath
+import stat
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
+
+from topology.system import door
+from topology.system.door import CommandResult, NvmlAnswer
+
+_MAX_LINKS = 40  # as Linux allows in one path
+_MAX_FILE_BYTES = 16 << 20
+
+
+class _Tree(ABC):
+    has_drivers = False
+
+    @abstractmethod
+    def _link(self, real: str) -> str | None: ...
+
+    @abstractmethod
+    def _content(self, real: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _names(self, real: str) -> list[str] | None: ...
+
+    def _follow(self, path: str) -> str:
+        """Resolve links as if the copy were the root, where ".." stays. A loop leads nowhere."""
+        real, ahead, followed = "/", path.split("/")[::-1], 0
+        while ahead:
+            step = posixpath.normpath(posixpath.join(real, ahead.pop()))
+            target = self._link(step)
+            if target is None:
+                real = step
+            elif (followed := followed + 1) > _MAX_LINKS:
+                return "/\n"
+            else:
+                real = "/" if target.startswith("/") else real
+                ahead += target.split("/")[::-1]
+        return real
+
+    def read(self, path: str) -> str | None:
+        content = self._content(self._follow(path))
+        return None if content is None else content.decode(errors="replace").strip()
+
+    def entries(self, path: str) -> list[str]:
+        return sorted(self._names(self._follow(path)) or ())
+
+    def resolve(self, path: str) -> str | None:
+        real = self._follow(path)
+        return real if self._names(real) is not None or self._content(real) is not None else None
+
+    def run(self, *command: str) -> CommandResult | None:
+        return None
+
+    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
+        return NvmlAnswer(door.NVML_LIBRARY_NOT_FOUND, "no driver")
+
+    def environment(self) -> dict[str, str]:
+        return {}
+
+    def identity(self) -> dict[str, str]:
+        name = self.read("/proc/sys/kernel/hostname") or self.read("/etc/hostname")
+        return {"name": name} if name else {}
+
+
+class MemoryTree(_Tree):
+    """Files and links by absolute path."""
+
+    def __init__(self, files: Mapping[str, bytes], links: Mapping[str, str]) -> None:
+        self._files, self._links = files, links
+        self._folders: dict[str, set[str]] = defaultdict(set)
+        for path in (*files, *links):
+            while path != "/":
+                path, name = posixpath.split(path)
+                if name in self._folders[path]:
+                    break
+                self._folders[path].add(name)
+
+    def _link(self, real: str) -> str | None:
+        return self._links.get(real)
+
+    def _content(self, real: str) -> bytes | None:
+        return self._files.get(real)
+
+    def _names(self, real: str) -> list[str] | None:
+        return list(self._folders[real]) if real in self._folders else None
+
+
+class FolderTree(_Tree):
+    def __init__(self, root: str) -> None:
+        self._root = os.path.realpath(root).rstrip("/")
+
+    def _link(self, real: str) -> str | None:
+        try:
+            return os.readlink(self._root + real)
+        except (OSError, ValueError):
+            return None
+
+    def _content(self, real: str) -> bytes | None:
+        try:
+            if not stat.S_ISREG(os.lstat(self._root + real).st_mode):  # a pipe would block for ever
+                return None
+            with open(self._root + real, "rb") as file:
+                return file.read(_MAX_FILE_BYTES)
+        except (OSError, ValueError):
+            return None
+
+    def _names(self, real: str) -> list[str] | None:
+        try:
+            return os.listdir(self._root + real)
+        except (OSError, ValueError):
+            return None
