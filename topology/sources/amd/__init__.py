@@ -1,0 +1,1 @@
+"""Facts from KFD, rocminfo, rocm-smi and amd-smi."""

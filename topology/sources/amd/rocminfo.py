@@ -1,0 +1,55 @@
+"""`rocminfo`, which lists CPUs, GPUs and other agents alike."""
+
+import re
+from collections.abc import Iterator
+
+from topology.sources import pci, values
+from topology.sources.facts import Facts, GpuFacts
+from topology.sources.text import Line, Text, first_values
+
+_INTERNALS = {
+    "simds_per_cu": "SIMDs per CU",
+    "shader_engines": "Shader Engines",
+    "wave_size": "Wavefront Size",
+    "max_workgroup_size": "Workgroup Max Size",
+    "waves_per_cu": "Max Waves Per CU",
+}
+
+
+def read_rocminfo(text: Text) -> Iterator[Facts]:
+    facts = None
+    for lines in text.sections(r"Agent [0-9]+$"):
+        keys = first_values(lines)
+        if facts is None or values.index(lines[0].text) == 1:
+            if facts:
+                yield facts
+            facts = Facts("rocminfo", text.at(lines[0]))
+        if "Compute Unit" not in keys and keys.get("Device Type") in ("GPU", None):
+            raise text.error(lines[0], "the agent's description is cut off")
+        if keys.get("Device Type") == "CPU":
+            facts.cpu["model"] = values.text(keys.get("Marketing Name") or keys.get("Name"))
+        elif keys.get("Device Type") == "GPU":
+            facts.gpus.append(_gpu(lines, keys))
+    if facts:
+        yield facts
+
+
+def _gpu(lines: list[Line], keys: dict[str, str]) -> GpuFacts:
+    pool = re.search(r"Segment:\s*GLOBAL.*\s*Size:(.*)", "\n".join(line.text for line in lines))
+    location, node, uuid = values.index(keys.get("BDFID")), values.index(keys.get("Node")), keys.get("Uuid")
+    gpu = GpuFacts(
+        vendor="amd",
+        bus=None if location is None else pci.bus_address(location),
+        pci_id=pci.device_id(0x1002, values.count(keys.get("Chip ID"))),
+        uuid=None if uuid == "GPU-XX" else uuid,
+        model=values.text(keys.get("Marketing Name")),
+        arch=keys.get("Name"),
+        sm_count=values.count(keys.get("Compute Unit")),
+        max_sm_mhz=values.count(keys.get("Max Clock Freq. (MHz)")),
+        memory_bytes=values.size_bytes(pool and pool[1], "KB"),
+        kfd_nodes=None if node is None else (node,),
+        internals={field: values.count(keys.get(key)) for field, key in _INTERNALS.items()},
+    )
+    for level in (1, 2):
+        gpu.internals[f"l{level}_bytes"] = values.size_bytes(keys.get(f"L{level}"), "KB")
+    return gpu

@@ -1,0 +1,26 @@
+"""Building a fabric from descriptions that give only who is below whom, and no rates."""
+
+from topology.model.fabric import Block, Cable, Fabric, Port, Switch
+from topology.model.ranges import natural_order
+
+
+class Tiers:
+    def __init__(self) -> None:
+        self.switches: set[str] = set()
+        self.cables: set[tuple[str, str]] = set()
+        self.ports: dict[tuple[str, str], None] = {}
+        self.blocks: dict[str, list[str]] = {}
+        self.unplaced: set[str] = set()
+
+    def fabric(self, blocks_are_nvlink: bool) -> Fabric:
+        placed = {host for _, host in self.ports}.union(*self.blocks.values())
+        return Fabric(
+            switches=tuple(Switch(id=name) for name in sorted(self.switches, key=natural_order)),
+            cables=tuple(Cable(a=lower, b=upper) for lower, upper in sorted(self.cables)),
+            ports=tuple(Port(switch=switch, host=host) for switch, host in self.ports),
+            blocks=tuple(
+                Block(name=name, hosts=tuple(sorted(set(hosts), key=natural_order)), nvlink=blocks_are_nvlink)
+                for name, hosts in sorted(self.blocks.items())
+            ),
+            unplaced=tuple(sorted(self.unplaced - placed, key=natural_order)),
+        )

@@ -1,0 +1,1 @@
+"""Facts from sysfs, procfs, lscpu and ibstat."""

@@ -1,0 +1,115 @@
+"""NCCL's and RCCL's topology XML: dumps, and the skeletons that cloud vendors write."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from topology.sources import pci, values
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, NicFacts, Pair, PcieLink
+from topology.sources.text import Text
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+_BRIDGE, _NVSWITCH, _POWER_CPU = 0x0604, 0x068000, 0x068001
+
+
+def read_nccl(text: Text) -> Iterator[Facts]:
+    """A `cpu` is a NUMA node, and unused nodes are left out, so the file does not count sockets or nodes."""
+    for origin, system in text.xml("system"):
+        cpus = system.findall("cpu")
+        if len({cpu.get("host_hash") for cpu in cpus} - {None}) > 1:
+            raise text.error(text.lines[0], "the XML describes several hosts; evidence must be of one host")
+        reader = _Reader(origin)
+        for cpu in cpus:
+            reader.read_cpu(cpu)
+        yield reader.finish()
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self._facts = Facts("nccl", origin)
+        self._described: list[tuple[GpuFacts, Element]] = []
+
+    def read_cpu(self, cpu: "Element") -> None:
+        numa = values.numa_node(cpu.get("numaid"))
+        self._facts.cpu = {"arch": cpu.get("arch"), "vendor": cpu.get("vendor")}
+        if cpu.get("vendor") == "GenuineIntel":  # for AMD, NCCL's family is not the kernel's
+            self._facts.cpu["family"] = values.index(cpu.get("familyid"))
+            self._facts.cpu["model_number"] = values.index(cpu.get("modelid"))
+        if numa and (cpus := values.cpu_mask(cpu.get("affinity"))):
+            self._facts.numa_cpus[numa[0]] = cpus
+        # A <nic> directly below a <cpu> has no PCI device: a bridge, a tunnel or a container's veth.
+        for element in cpu.findall("pci"):
+            self._read_pci(element, numa, ())
+
+    def _read_pci(self, element: "Element", numa: tuple[int, ...] | None, above: tuple[Hop, ...]) -> None:
+        address = pci.address(element.get("busid"))
+        pci_class = (values.hexadecimal(element.get("class")) or 0) >> 8
+        vendor = values.hexadecimal(element.get("vendor"))
+        link = PcieLink(pci.generation(element.get("link_speed")), values.count(element.get("link_width")))
+        pci_id = pci.device_id(vendor, values.hexadecimal(element.get("device")))
+        devices: list[DeviceFacts] = []
+        if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor):
+            devices.append(self._gpu(element.find("gpu"), vendor))
+        elif element.find("nic") is not None or pci.is_nic(pci_class):
+            nics = [_nic(net) for net in element.iterfind("nic/net")] or [NicFacts()]
+            for nic in nics:
+                if network := pci.network(pci_class, pci_id):
+                    nic.network, nic.rdma = network, True
+            self._facts.nics += nics
+            devices += nics
+        elif pci_class == _BRIDGE or len(element):
+            above += (Hop(f"switch@{address}", "pcie_switch", address, link),)
+        for device in devices:
+            device.pci, device.pci_id, device.numa, device.place = address, pci_id, numa, above
+            device.set_link(link)
+        for child in element.findall("pci"):
+            self._read_pci(child, numa, above)
+
+    def _gpu(self, element: "Element | None", vendor: int | None) -> GpuFacts:
+        gpu = GpuFacts(vendor=pci.GPU_VENDORS.get(vendor))
+        self._facts.gpus.append(gpu)
+        if element is None:
+            return gpu
+        self._described.append((gpu, element))
+        if gcn := element.get("gcn"):  # RCCL's "sm" is the count of CUs
+            gpu.vendor, gpu.sm_count = "amd", values.count(element.get("sm"))
+            gpu.arch = "gfx90a" if gcn == "910" else "gfx" + gcn.removeprefix("gfx").partition(":")[0]
+        elif capability := values.count(element.get("sm")):
+            gpu.vendor, gpu.arch = "nvidia", f"sm_{capability}"
+        if (c2c := element.find("c2c")) is not None:
+            gpu.c2c, gpu.c2c_links = True, values.count(c2c.get("count"))
+            gpu.c2c_gbyte_s = (gpu.c2c_links or 0) * (values.positive(c2c.get("bw")) or 0) / 1000 or None
+        return gpu
+
+    def finish(self) -> Facts:
+        by_address = {gpu.pci: gpu for gpu in self._facts.gpus}
+        for gpu, element in self._described:
+            gpu.peers_known = True
+            for link in (*element.findall("nvlink"), *element.findall("xgmi")):
+                links, kind = values.count(link.get("count")) or 0, values.hexadecimal(link.get("tclass"))
+                peer = by_address.get(pci.address(link.get("target")))
+                if link.tag == "nvlink":
+                    gpu.nvlinks = (gpu.nvlinks or 0) + links
+                if kind == _NVSWITCH:
+                    gpu.switch_links = (gpu.switch_links or 0) + links
+                elif kind == _POWER_CPU:
+                    gpu.cpu_links = (gpu.cpu_links or 0) + links
+                elif peer is gpu:
+                    gpu.peers_known = None  # an edited file: the links are real, but not their far end
+                elif peer and links:
+                    self._facts.pairs.append(Pair(gpu, peer, link.tag.upper(), links))
+        for gpu in self._facts.gpus:
+            gpu.cpus = self._facts.numa_cpus.get(gpu.numa[0]) if gpu.numa else None
+        return self._facts
+
+
+def _nic(net: "Element") -> NicFacts:
+    """NCCL lists only ports that are up. Socket interfaces have port 0."""
+    mbit_s = values.positive(net.get("speed"))
+    nic = NicFacts(rate_gbit_s=mbit_s and mbit_s / 1000, active=True, rdma=net.get("port") != "0")
+    if nic.rdma:
+        nic.name = values.text(net.get("name"))
+    else:
+        nic.interface, nic.network = values.text(net.get("name")), "tcp"
+    return nic

@@ -1,0 +1,1 @@
+"""Facts from NVML and nvidia-smi."""

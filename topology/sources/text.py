@@ -1,0 +1,155 @@
+"""Text as people save and paste it, made plain enough for the parsers. Line numbers are kept."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from topology.model.encoding import decode
+from topology.model.errors import TopologyError
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+MAX_LINE_CHARS = 1 << 20  # but for a line that starts as JSON or XML does, which may be all of it
+MAX_LINES = 10_000_000  # kubectl prints several hundred for each node
+MAX_NESTING = 100
+
+_COLOUR = re.compile(r"(?:\x1b|\^\[|\\033|\\x1b|\\e|␛|\ufffd)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m(?![a-z])")
+_ODD_CHARACTERS = str.maketrans(
+    dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u200b\ufeff\x1a\0", "")
+    | dict.fromkeys("\u2011\u2013\u2212", "-")
+)
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9]{2}:?[0-9]{2})?"
+_DATE = r"(?:[0-9]{4}[-/])?[0-9]{2}[-/][0-9]{2}[T ]|[A-Z][a-z]{2} [ 0-9]?[0-9] "
+_LEVEL = r"(?: (?:- )?\[?(?:INFO|DEBUG|stdout [FP])\]?(?::| -)?)?"
+_TIMESTAMP = re.compile(rf"^(?:\[(?:{_DATE})?{_CLOCK}\]|(?:{_DATE})?{_CLOCK}){_LEVEL}(?: |(?=\t)|$)")
+_QUOTE = re.compile(r"^ {0,8}(?:>(?: |(?=\t)|$))+")
+_QUOTE_OR_COMMENT = re.compile(r"^ {0,8}(?:(?:>|#|//)(?: |(?=\t)|$))+")
+# srun -l, pdsh and clush; mpirun --tag-output; torchrun --tee; docker compose.
+_LABEL = re.compile(r"^(?: {0,6}([\w.-]{1,64}):(?: |$)|\[([\w, ./-]{1,80})\](?:<std\w+>)?: ?|([\w.-]{1,64}) {1,20}\| )")
+_TABLE_RULE = re.compile(r"[|+][-:|+= ]*")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+class Text:
+    def __init__(self, origin: str, lines: list[Line]) -> None:
+        self.origin, self.lines = origin, lines
+        self.whole = "\n".join(line.text for line in lines)
+
+    def at(self, line: Line) -> str:
+        return f"{self.origin}:{line.number}"
+
+    def error(self, line: Line, cause: str) -> TopologyError:
+        return TopologyError(f"{self.at(line)}: {cause}")
+
+    def _line_at(self, offset: int) -> Line:
+        return self.lines[self.whole.count("\n", 0, offset)]
+
+    def sections(self, start: str) -> Iterator[list[Line]]:
+        """The lines from each that begins with this pattern up to the next."""
+        begins = re.compile(rf"\s*(?:{start})").match
+        starts = [position for position, line in enumerate(self.lines) if begins(line.text)]
+        return (self.lines[first:end] for first, end in zip(starts, [*starts[1:], None]))
+
+    def xml(self, tag: str) -> Iterator[tuple[str, "Element"]]:
+        """Each element of this name that starts a document, with where it starts."""
+        opening, end = re.compile(rf"<{tag}(?:\s+version=[^<>]*)?\s*>"), 0
+        while start := opening.search(self.whole, end):
+            line = self._line_at(start.start())
+            if "<!ENTITY" in self.whole:
+                raise self.error(line, "XML with entities is refused")
+            if (end := self.whole.find(f"</{tag}>", start.start())) < 0:
+                raise self.error(line, f"the XML is cut off: <{tag}> is never closed")
+            yield self.at(line), self._parse_xml(self.whole[start.start() : end] + f"</{tag}>", line)
+
+    def _parse_xml(self, source: str, line: Line) -> "Element":
+        from defusedxml.ElementTree import ParseError, fromstring
+
+        try:
+            root: Element = fromstring(source)
+        except ParseError as error:
+            faulty = Line(line.number + error.position[0] - 1, "")
+            raise self.error(faulty, f"broken XML: {str(error).partition(':')[0]}") from None
+        level = [root]
+        for _ in range(MAX_NESTING):
+            if not (level := [child for element in level for child in element]):
+                return root
+        raise self.error(line, f"the XML nests deeper than the limit of {MAX_NESTING}")
+
+    def json(self, mark: str) -> Iterator[tuple[str, Any]]:
+        """Each JSON value that starts a line and has a key matching this pattern near its start."""
+        opening, key, end = re.compile(r'(?m)^[ \t]*(?=(?:\[\s*)?\{\s*")'), re.compile(f'"(?:{mark})" *:'), 0
+        while key.search(self.whole, end) and (start := opening.search(self.whole, end)):
+            end = start.end() + 1
+            if key.search(self.whole, end, end + 400):
+                line = self._line_at(start.end())
+                try:
+                    value, end = json.JSONDecoder().raw_decode(self.whole, start.end())
+                except (ValueError, RecursionError) as error:
+                    cause = getattr(error, "msg", "it nests too deeply")
+                    raise self.error(line, f"broken or cut-off JSON: {cause}") from None
+                yield self.at(line), value
+
+
+def texts(content: bytes | str, origin: str, comments: bool = False) -> list[Text]:
+    """The plain text; or one for each process, where a launcher labelled and interleaved their lines.
+
+    A leading "#" is taken for a quotation mark, unless the format has `comments` of its own.
+    """
+    quote = _QUOTE if comments else _QUOTE_OR_COMMENT
+    whole = decode(content) if isinstance(content, bytes) else content
+    rows = re.split(r"\r*\n|\r", _COLOUR.sub("", whole).translate(_ODD_CHARACTERS), maxsplit=MAX_LINES)
+    if len(rows) > MAX_LINES:
+        raise TopologyError(f"{origin}: more lines than the limit of {MAX_LINES:,}")
+    lines = [Line(number, quote.sub("", _TIMESTAMP.sub("", row))) for number, row in enumerate(rows, 1)]
+    if long := next((line for line in lines if len(line.text) > MAX_LINE_CHARS and line.text[0] not in "{[<"), None):
+        raise TopologyError(f"{origin}:{long.number}: longer than the limit of {MAX_LINE_CHARS:,} characters")
+    return [Text(origin, [_plain(line) for line in stream]) for stream in _streams(lines)]
+
+
+def _streams(lines: list[Line]) -> list[list[Line]]:
+    labels = [_LABEL.match(line.text) for line in lines]
+    uses = Counter(label[label.lastindex or 0] for label in labels if label)
+    # "Key: value" looks like a label too, but no key starts a large share of a tool's lines.
+    repeated = {name for name, count in uses.items() if count >= (2 if name.isdigit() else 3)}
+    labelled = sum(uses[name] for name in repeated)
+    if not repeated or labelled < 0.6 * sum(bool(line.text.strip()) for line in lines):
+        return [lines]
+    streams: dict[str | None, list[Line]] = {}
+    for line, label in zip(lines, labels):
+        name = label and label[label.lastindex or 0]
+        if label and name in repeated:
+            streams.setdefault(name, []).append(Line(line.number, _TIMESTAMP.sub("", line.text[label.end() :])))
+        else:
+            streams.setdefault(None, []).append(line)
+    return list(streams.values())
+
+
+def _plain(line: Line) -> Line:
+    """Markdown's fences go, and its tables become rows of tab-separated cells."""
+    row = line.text.strip()
+    if row.startswith(("```", "~~~")):
+        return Line(line.number, row.strip("`~") if " " in row or "\t" in row else "")
+    if _TABLE_RULE.fullmatch(row):
+        return Line(line.number, "")
+    if row.count("|") >= 2 and not row.startswith(('"', "{", "[", "<")):
+        cells = (cell.strip(" *`").replace("\\_", "_") for cell in row.strip("|").split("|"))
+        return Line(line.number, "\t".join(cells))
+    return Line(line.number, line.text.rstrip())
+
+
+def key_and_value(line: Line) -> tuple[str, str | None]:
+    """Split at the first colon. A line without one has no value."""
+    key, colon, value = line.text.partition(":")
+    return " ".join(key.split()), value.strip() if colon else None
+
+
+def first_values(lines: list[Line]) -> dict[str, str]:
+    return {key: value for key, value in map(key_and_value, reversed(lines)) if value}
