@@ -1,0 +1,1 @@
+"""From facts to one host's graph."""
