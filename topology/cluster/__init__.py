@@ -1,0 +1,1 @@
+"""From hosts to a cluster: launchers, gathering, merging and synthetic clusters."""

@@ -1,0 +1,1 @@
+"""Bringing every rank's view together, over what the job already has."""

@@ -1,0 +1,91 @@
+"""Choosing a way to gather, and running it to a result or a named failure."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from topology.cluster.gather import mpi
+from topology.cluster.gather.exchange import exchange
+from topology.cluster.gather.job import Job, Progress, digest
+from topology.cluster.gather.stores import DirectoryStore, paddle_store, torch_store
+from topology.cluster.gather.watchdog import State, supervise
+from topology.cluster.launchers import Launch
+from topology.model.document import Topology
+from topology.model.errors import IncompleteError, TopologyError
+from topology.model.ranks import name_ranks
+from topology.model.storage import dumps, loads
+
+_MODULES = {"torch": "torch", "paddle": "paddle", "mpi": "mpi4py"}
+_OWN_CHANNELS = {"torchrun": "torch", "paddle": "paddle", "mpirun": "mpi"}
+_TCP_STORES = {"torch": torch_store, "paddle": paddle_store}
+
+
+def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
+    """Every rank must come to the same answer, so it rests on the job's variables alone.
+
+    A host that the user has `named` may be a container, which shares no folder with its neighbours.
+    """
+    if wanted != "auto":
+        if wanted in _MODULES and not find_spec(_MODULES[wanted]):
+            raise TopologyError(f"--gather {wanted} needs the {_MODULES[wanted]} package")
+        return wanted
+    if launch.local_size == launch.world_size and not named:
+        return "dir"
+    has_master = launch.launcher == "plain" and all(map(os.environ.get, ("MASTER_ADDR", "MASTER_PORT")))
+    channel = "torch" if has_master else _OWN_CHANNELS.get(launch.launcher)
+    return channel if channel and find_spec(_MODULES[channel]) else "dir"
+
+
+def gather(
+    job: Job,
+    channel: str,
+    folder: Path,
+    name: str,
+    keep: Callable[[Topology], None],
+    tick: Callable[[str], None],
+) -> None:
+    """Returns once the result is delivered. Otherwise what was learnt goes to `keep`, and this raises.
+
+    `name` tells this gathering from others in the same folder. `tick` is told whom the rank waits for.
+    """
+    launch = job.launch
+    key = f"gputopo-{digest(name, launch.job, launch.world_size)}"
+    directory = DirectoryStore(folder / f".{key}")
+    roll_call = mpi.RollCall(directory, job) if channel == "mpi" else None
+
+    def work(progress: Progress) -> None:
+        if roll_call:
+            mpi.exchange_over_mpi(job, progress)
+        elif channel == "dir":
+            exchange(directory, job, progress)
+        else:
+            exchange(_TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + 5), job, progress)
+
+    first = name_ranks([0] if launch.rank else range(1, launch.world_size))
+    state = State("MPI to start on every rank" if roll_call else first, dumps(job.own).encode())
+    supervise(work, state, job.deadline, lambda: tick(state.whom))
+    if state.ended:
+        if roll_call:
+            roll_call.end()
+        if state.error:
+            raise state.error
+        return
+    if state.document:
+        keep(loads(state.document, "the partial result"))
+    whom = roll_call.missing() if roll_call else state.whom
+    raise IncompleteError(f"missing {whom}: {_cause(job, state, channel, folder)}")
+
+
+def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
+    if job.deadline.stopped:
+        return "stopped by a signal while waiting"
+    if state.broken:
+        return f"the {channel} channel broke, as it does when rank 0 is gone ({state.broken})"
+    cause = f"no answer within {job.deadline.seconds:g} s"
+    if channel == "dir":
+        cause += f"; all hosts must share {folder.absolute()} (--gather-dir)"
+        cause += "" if job.unique else ", and jobs that run at once in it each need a --job-id"
+    elif channel == "mpi":
+        cause += f" (ranks on hosts that do not share {folder.absolute()} look missing too)"
+    return cause

@@ -1,0 +1,239 @@
+"""Gathering over a key-value store, which may still hold what earlier runs left.
+
+1. Rank 0 puts a fresh nonce under `call`. Every other key starts with it.
+2. Each rank claims `rank-N` with its description and a nonce of its own.
+3. Rank 0 echoes that nonce under `echo-N`. Only then does the rank know that the call is not a stale one.
+4. Rank 0 keeps `status` and `result` up to date, until they are final.
+5. One rank for each destination writes the file. Every rank puts `done-N`, and rank 0 leaves last.
+"""
+
+import json
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from topology.cluster.gather.job import Job, Progress, rejoin, split
+from topology.cluster.gather.stores import Store
+from topology.cluster.merge import merge
+from topology.model.document import Topology, require_complete
+from topology.model.errors import IncompleteError, TopologyError
+from topology.model.ranks import name_ranks
+from topology.model.storage import dumps, loads
+
+CLASH = "another job is gathering in the same place; give each job its own --job-id"
+_SETTLE_S = 1.0  # for a job without an id: time for a second job's ranks to show themselves
+_LINGER_S = 10.0  # for ranks that write nothing to notice the end, before the store goes
+_SNAPSHOT_S = 0.3
+
+
+def exchange(store: Store, job: Job, progress: Progress) -> None:
+    """Ends when this rank's file is there, and raises if the result is incomplete. A watchdog bounds it."""
+    (_Leader if job.launch.rank == 0 else _Follower)(store, job, progress).run()
+
+
+def _polls() -> Iterator[None]:
+    """Quick at first, and gentle on a shared file system later."""
+    pause_s = 0.005
+    while True:
+        yield
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.2, 0.25)
+
+
+class _Rank:
+    def __init__(self, store: Store, job: Job, progress: Progress) -> None:
+        self.store, self.job, self.progress = store, job, progress
+        self.nonce = self.call = os.urandom(8).hex()
+
+    def put(self, key: str, **message: object) -> None:
+        self.store.put(f"{self.call}.{key}", json.dumps(message).encode())
+
+    def get(self, key: str) -> dict[str, Any]:
+        """Empty where the key is absent or damaged."""
+        with suppress(ValueError):
+            if isinstance(message := json.loads(self.store.get(f"{self.call}.{key}") or b""), dict):
+                return message
+        return {}
+
+    def current_call(self) -> str:
+        call = (self.store.get("call") or b"").decode(errors="replace")
+        return call if call.isalnum() and len(call) == len(self.nonce) else ""
+
+
+class _Leader(_Rank):
+    def run(self) -> None:
+        self._documents = {0: self.job.own}
+        self._writers = {self.job.destination: 0}
+        self._layouts: dict[str, bytes | None] = {}
+        self._damaged: set[int] = set()
+        self._snapshots = 0
+        self.store.claim(f"{self.call}.rank-0", b"{}")
+        self.store.put("call", self.call.encode())
+        try:
+            self._collect()
+            result = self.job.finish(list(self._documents.values()))
+        except TopologyError as error:
+            self.put("status", final=True, error=str(error), incomplete=isinstance(error, IncompleteError))
+            self._await_others(set())
+            raise
+        self.store.put(f"{self.call}.result", dumps(result).encode())
+        self.put("status", final=True)
+        try:
+            self._deliver(result)
+        finally:
+            self._await_others(set(self._writers.values()))
+            if self.current_call() == self.call:
+                self.store.clear()
+
+    def _deliver(self, result: Topology) -> None:
+        try:
+            self.job.deliver(result)
+            require_complete(result)
+        except TopologyError as error:
+            self.put("done-0", error=str(error), incomplete=isinstance(error, IncompleteError))
+            raise
+        finally:
+            self.progress.learnt(None)
+        self.put("done-0", error=None)
+
+    def _collect(self) -> None:
+        missing = list(range(1, self.job.launch.world_size))
+        reported, next_report = None, 0.0
+        for _ in _polls():
+            missing = [rank for rank in missing if not self._receive(rank)]
+            self._check_for_clash()
+            if not missing:
+                break
+            state = len(missing), len(self._damaged)
+            if state != reported and (started := time.monotonic()) >= next_report:
+                self._report(missing)
+                # Merging a large job takes time, which must not crowd out the collecting.
+                reported, next_report = state, started + max(_SNAPSHOT_S, 5 * (time.monotonic() - started))
+        if not self.job.unique:
+            time.sleep(min(_SETTLE_S, self.job.deadline.remaining_s / 4))
+            self._check_for_clash()
+
+    def _check_for_clash(self) -> None:
+        other = self.current_call()
+        if other not in ("", self.call):
+            self.store.put(f"{other}.clash", b'{"by": 0}')
+        if other != self.call or self.get("clash"):
+            raise IncompleteError(CLASH)
+
+    def _receive(self, rank: int) -> bool:
+        if self.store.get(f"{self.call}.rank-{rank}") is None:
+            return False
+        try:
+            message = self.get(f"rank-{rank}")
+            key = message["layout"]
+            layout = self._layouts[key] = self._layouts.get(key) or self.store.get(f"{self.call}.layout-{key}")
+            if layout is None:
+                return False
+            self._documents[rank] = rejoin(key, layout, message["document"], rank)
+            writer = self._writers.setdefault(message["destination"], rank)
+            self.put(f"echo-{rank}", nonce=message["nonce"], writer=writer)
+        except (KeyError, TypeError, ValueError, TopologyError):
+            self._documents.pop(rank, None)
+            self._damaged.add(rank)
+            return False
+        return True
+
+    def _report(self, missing: list[int]) -> None:
+        whom = name_ranks(missing)
+        if damaged := self._damaged.intersection(missing):
+            whom += f" (what {name_ranks(sorted(damaged))} wrote is damaged)"
+        self.progress.waiting(whom)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the final merge will give them once
+            so_far = dumps(merge(self._documents.values())).encode()
+        self.progress.learnt(so_far)
+        self._snapshots += 1
+        self.store.put(f"{self.call}.snapshot", so_far)
+        self.put("status", waiting=whom, snapshot=self._snapshots)
+
+    def _await_others(self, writers: set[int]) -> None:
+        """The store must outlive its readers. Only a rank that has a file to write is waited for to the end."""
+        pending = set(self._documents) - {0}
+        give_up = time.monotonic() + min(_LINGER_S, self.job.deadline.remaining_s / 2)
+        for _ in _polls():
+            pending = {rank for rank in pending if not self.get(f"done-{rank}")}
+            if late := sorted(pending & writers):
+                self.progress.waiting(f"{name_ranks(late)} (published, but never confirmed writing the file)")
+            elif not pending or time.monotonic() > give_up:
+                return
+
+
+class _Follower(_Rank):
+    def run(self) -> None:
+        rank = self.job.launch.rank
+        writer = self._publish()
+        if writer != rank:
+            self.progress.learnt(None)
+        outcome: dict[str, Any] = {"error": None}
+        try:
+            _raise_reported(self._await_result(keeps_snapshots=writer == rank))
+            if writer == rank:
+                self._deliver()
+            else:
+                _raise_reported(self._await_writer(writer))
+        except TopologyError as error:
+            outcome = {"error": str(error), "incomplete": isinstance(error, IncompleteError)}
+            raise
+        finally:
+            with suppress(Exception):  # the store's owner may have given up on us
+                self.put(f"done-{rank}", **outcome)
+
+    def _publish(self) -> int:
+        """Answer each call until one is echoed. Returns the rank that writes this rank's file."""
+        rank = self.job.launch.rank
+        key, layout, document = split(self.job.own)
+        message = {
+            "nonce": self.nonce,
+            "destination": self.job.destination,
+            "layout": key,
+            "document": document,
+        }
+        answered = {""}
+        polls = _polls()
+        while True:
+            next(polls)
+            if (echo := self.get(f"echo-{rank}")).get("nonce") == self.nonce:
+                return int(echo["writer"])
+            if (call := self.current_call()) not in answered:
+                answered.add(call)
+                self.call = call
+                self.store.claim(f"{call}.layout-{key}", layout)
+                if not self.store.claim(f"{call}.rank-{rank}", json.dumps(message).encode()):
+                    self.put("clash", by=rank)  # harmless, if the call is a stale one
+
+    def _await_result(self, keeps_snapshots: bool) -> dict[str, Any]:
+        seen = None
+        polls = _polls()
+        while not (status := self.get("status")).get("final"):
+            if status and status["snapshot"] != seen:
+                seen = status["snapshot"]
+                self.progress.waiting(status["waiting"])
+                if keeps_snapshots and (snapshot := self.store.get(f"{self.call}.snapshot")):
+                    self.progress.learnt(snapshot)
+            next(polls)
+        return status
+
+    def _deliver(self) -> None:
+        result = loads(self.store.get(f"{self.call}.result") or b"", "the gathered result")
+        try:
+            self.job.deliver(result)
+        finally:
+            self.progress.learnt(None)
+        require_complete(result)
+
+    def _await_writer(self, writer: int) -> dict[str, Any]:
+        self.progress.waiting(f"{name_ranks([writer])} (published, but never confirmed writing the file)")
+        return next(done for _ in _polls() if (done := self.get(f"done-{writer}")))
+
+
+def _raise_reported(message: dict[str, Any]) -> None:
+    if message.get("error"):
+        raise (IncompleteError if message.get("incomplete") else TopologyError)(message["error"])
