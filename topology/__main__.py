@@ -1,0 +1,6 @@
+"""`python -m topology COMMAND`."""
+
+from topology.cli import run
+
+if __name__ == "__main__":
+    run()

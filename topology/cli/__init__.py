@@ -1,0 +1,101 @@
+"""The commands. Each is a module with `configure(parser)` and `run(args)`, imported only when it is used."""
+
+import argparse
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from topology.cli.messages import say
+from topology.model.errors import IncompleteError, TopologyError, TopologyWarning
+
+COMMANDS = {
+    "detect": "describe this machine, or the whole job that it is a rank of",
+    "capture": "record all that detection reads, to replay elsewhere",
+    "merge": "join documents into one",
+    "show": "summarise a machine or a cluster",
+    "specs": "print the sheet of each host and GPU, or of a GPU model",
+    "export": "write another tool's format",
+    "schema": "print the document's JSON Schema",
+}
+BAD_INPUT, INCOMPLETE, OUR_BUG, INTERRUPTED, BROKEN_PIPE = 2, 3, 4, 130, 141
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"gputopo {version('gputopo')}")
+        parser.exit()
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    # No abbreviations: each would be a flag that could never be taken back.
+    parser = argparse.ArgumentParser(prog="gputopo", description="What a GPU cluster really is.", allow_abbrev=False)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    said: set[str] = set()
+
+    def show_warning(message: object, category: type, *_: object) -> None:
+        if category is TopologyWarning and str(message) not in said:
+            said.add(str(message))
+            say(f"warning: {message}")
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", TopologyWarning)
+            warnings.showwarning = show_warning  # type: ignore[assignment]
+            status: int | None = args.run(args)
+        sys.stdout.flush()
+        return status or 0
+    except TopologyError as error:
+        say(str(error))
+        return INCOMPLETE if isinstance(error, IncompleteError) else BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        if error.filename:
+            return _report_bug()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or leaving would fail to flush again
+        if isinstance(error, BrokenPipeError):
+            return BROKEN_PIPE
+        say(f"cannot write the result: {error.strerror}")
+        return BAD_INPUT
+    except Exception:
+        return _report_bug()
+
+
+def _report_bug() -> int:
+    import traceback
+
+    traceback.print_exc()
+    say("this is a bug in gputopo; please report it, with the input or the result of `gputopo capture`")
+    return OUR_BUG
+
+
+def run(arguments: Sequence[str] | None = None) -> NoReturn:
+    """The process's entry point."""
+    gc.set_threshold(200_000)  # most of a short run is imports, which leave no garbage
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    status = main(arguments)
+    gc.freeze()  # nor is there any point in a last collection
+    sys.exit(status)

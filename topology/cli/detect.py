@@ -1,0 +1,149 @@
+"""`detect`: describe this machine or, under a launcher, the whole job."""
+
+import argparse
+import math
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from topology.cli import inputs
+from topology.cli.messages import Status, say
+from topology.cluster.launchers import Launch, as_rank, find_launch
+from topology.host.build import View
+from topology.host.detection import view_from, view_of
+from topology.model.document import Topology, require_complete
+from topology.model.errors import IncompleteError, MissingFigureError, TopologyError
+from topology.render.plain import counted
+from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
+from topology.system.live import LiveSystem
+
+# The part of the time-out that drivers may use. The rest is for telling the other ranks that one hung.
+_PROBE_SHARE_ALONE, _PROBE_SHARE_IN_JOB = 0.9, 0.6
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError("must be more than 0 seconds")
+    return value
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", default="-", metavar="F", help="the file to write; {rank} in it implies --solo (default: -)")
+    add("--from", dest="evidence", nargs="+", action="extend", metavar="PATH", help="read evidence instead")
+    add("--hostname", metavar="NAME", help="this host's name, and its whole identity")
+    add("--format", choices=("gputopo", "paddle"), default="gputopo", help="what to write (default: gputopo)")
+    add(
+        "--timeout",
+        type=_seconds,
+        default=DEFAULT_TIMEOUT_S,
+        metavar="S",
+        help="for drivers and ranks (default: 120)",
+    )
+    inputs.add_fabric(parser)
+    inputs.add_assume(parser)
+    add = parser.add_argument_group("under a launcher").add_argument
+    add("--solo", action="store_true", help="describe this rank alone, for a later `merge`")
+    add("--gather", choices=("auto", "torch", "paddle", "mpi", "dir"), default="auto", help="how ranks meet")
+    add("--gather-dir", metavar="DIR", help="a directory that all hosts share (default: beside the output)")
+    add("--job-id", metavar="ID", help="tells apart jobs that gather in one directory at once")
+    add("--write-on", choices=("all", "first"), default="all", help="every host, or rank 0's alone")
+
+
+@contextmanager
+def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
+    """Launchers end the survivors of a dead rank this way, and they should still say who is missing."""
+    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def run(args: argparse.Namespace) -> None:
+    deadline = Deadline(args.timeout)
+    launch = find_launch(os.environ)
+    solo = args.solo or "{rank}" in args.out
+    args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
+    gathering = launch if launch and launch.world_size > 1 and not solo else None
+    inputs.assumptions(args)
+    if args.fabric and not os.path.exists(args.fabric) and not (gathering and gathering.rank):
+        raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
+    with _stopped_by_sigterm(deadline):
+        own = as_rank(_view(args, deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)), launch)
+        if gathering:
+            _gather(args, gathering, own, deadline)
+            return
+        result = _finish(args, [own])
+        if any(host.problems for host in result.hosts):
+            _keep(result, args)
+            require_complete(result.replace(world_size=None))
+        _write(result, args)
+
+
+def _view(args: argparse.Namespace, deadline: Deadline) -> View:
+    if args.evidence:
+        return view_from(*args.evidence, hostname=args.hostname or os.environ.get("GPUTOPO_HOSTNAME"))
+    with LiveSystem(deadline) as system:
+        return view_of(system, args.hostname)
+
+
+def _finish(args: argparse.Namespace, documents: list[Topology]) -> Topology:
+    if len(documents) == 1 and not args.fabric:
+        return inputs.with_assumptions(documents[0], args)
+    from topology.cluster.merge import merge
+
+    return inputs.with_assumptions(merge(documents, inputs.fabric(args)), args)
+
+
+def _keep(result: Topology, args: argparse.Namespace) -> None:
+    inputs.store_partial(result, args.out)
+    if args.out != "-":
+        say(f"what was learnt is in {inputs.partial_path(args.out)}")
+
+
+def _write(result: Topology, args: argparse.Namespace) -> None:
+    try:
+        inputs.store(result, args.out, args.format)
+    except MissingFigureError:
+        if args.out != "-":
+            _keep(result, args)  # `export` can then add the assumption, without another run of the job
+        raise
+    if args.out != "-":
+        gpus = sum(len(host.layout.gpus) for host in result.hosts)
+        say(f"wrote {args.out}: {counted(len(result.hosts), 'host')}, {counted(gpus, 'GPU')}")
+
+
+def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: Deadline) -> None:
+    from topology.cluster.gather.channels import choose_channel, gather
+    from topology.cluster.gather.job import Job, digest
+
+    (host,) = own.hosts
+    one_file = args.write_on == "first" or args.out == "-"
+    channel = choose_channel(args.gather, launch, host.named)
+    job = Job(
+        launch,
+        own,
+        destination="" if one_file else digest(host.name, host.boot_id, os.path.abspath(args.out)),
+        finish=lambda documents: _finish(args, documents),
+        deliver=lambda result: (_keep if result.problems else _write)(result, args),
+        deadline=deadline,
+        unique=launch.has_job_id or bool(args.job_id) or channel != "dir",
+    )
+    folder = Path(args.gather_dir or os.path.dirname(args.out) or ".")
+    name = args.job_id or ("" if args.gather_dir or channel != "dir" else os.path.basename(args.out))
+    try:
+        with Status(in_logs=True) as status:
+            gather(
+                job,
+                channel,
+                folder,
+                name,
+                keep=lambda result: _keep(result, args),
+                tick=lambda whom: status.update(f"rank {launch.rank} is waiting for {whom}"),
+            )
+    except IncompleteError as error:
+        own_problems = [str(problem) for problem in host.problems if problem.message not in str(error)]
+        raise IncompleteError("; ".join((str(error), *own_problems))) from None

@@ -1,0 +1,59 @@
+"""`show`: the summary, the pair matrix and the PCIe tree."""
+
+import argparse
+
+from topology.cli import inputs
+from topology.model.document import Topology
+from topology.model.host import Host
+from topology.render import summary, terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    inputs.add_file(parser)
+    add = parser.add_argument
+    add("--host", metavar="NAME", help="this host alone (default: the matrix is of the commonest layout)")
+    add("--bandwidth", action="store_true", help="print the matrix as GB/s, not as kinds")
+    add("--tree", action="store_true", help="add the PCIe tree")
+    inputs.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    whole = inputs.subject(args)
+    t = inputs.one_host(whole, args.host) if args.host else whole
+    example = summary.groups_of(t)[0].hosts[0]
+    if args.json:
+        inputs.emit_json(_as_json(t))
+    else:
+        _print(t, example, args)
+    return inputs.status_of(t)
+
+
+def _print(t: Topology, example: Host, args: argparse.Namespace) -> None:
+    out = terminal.console()
+    terminal.print_summary(out, t)
+    if len(t.layouts) > 1 and (example.layout.gpus or args.tree):
+        out.print()
+        out.print(terminal.text(f"Inside {example.name}", "bold"))
+    if example.layout.gpus:
+        terminal.print_matrix(out, example.layout, args.bandwidth)
+    if args.tree:
+        terminal.print_tree(out, example.layout)
+
+
+def _as_json(t: Topology) -> dict[str, object]:
+    groups = [
+        {
+            "hosts": [host.name for host in group.hosts],
+            "gpus": summary.short_gpus(group.layout),
+            "kinds": terminal.matrix_cells(group.layout, rates=False),
+            "bandwidth_gbyte_s": terminal.matrix_cells(group.layout, rates=True),
+        }
+        for group in summary.groups_of(t)
+    ]
+    return {
+        "summary": summary.headline(t),
+        "network": summary.network(t),
+        "groups": groups,
+        "ranks": [rank._asdict() for rank in t.ranks],
+        "problems": [str(problem) for problem in t.problems],
+    }

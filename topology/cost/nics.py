@@ -1,0 +1,79 @@
+"""Which NICs carry a job's traffic, and which of them each GPU leaves by."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from topology.cost.routes import Routes, distance
+from topology.model.devices import Nic, NicRole
+from topology.model.layout import Layout
+
+_NEAR = distance("PXB")
+
+
+class NicChoice:
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._routes = layout, layout.derive(Routes)
+        compute = self._compute_nics()
+        self.roles: dict[str, NicRole] = {
+            nic.id: nic.role or ("compute" if nic in compute else "storage" if nic.rdma else "management")
+            for nic in layout.nics
+        }
+        """Each NIC's role. A compute NIC keeps its role when it is down or slow."""
+        self.working = _fastest_class(self.of_role("compute")) or _fastest_class(layout.nics)
+        """The NICs that traffic between hosts uses."""
+        self._shared: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def of_role(self, role: NicRole) -> list[Nic]:
+        return [nic for nic in self._layout.nics if self.roles[nic.id] == role]
+
+    def remoteness(self, gpu: str, nic: str) -> tuple[int, bool]:
+        """By the route's kind; where that says little, by NUMA node."""
+        same_node = set(self._layout.gpu_by_id[gpu].numa) & set(self._layout.nic_by_id[nic].numa)
+        return distance(self._routes.between(gpu, nic).kind), not same_node
+
+    def nearest(self, gpu: str, nics: Iterable[str]) -> list[str]:
+        remoteness = {nic: self.remoteness(gpu, nic) for nic in nics}
+        least = min(remoteness.values(), default=None)
+        return [nic for nic, value in remoteness.items() if value == least]
+
+    def exits(self, nics: tuple[str, ...] | None = None) -> dict[str, str]:
+        """Each GPU's NIC, of these or the working ones. Equally near NICs are shared out evenly."""
+        nics = self.working if nics is None else nics
+        if nics not in self._shared:
+            load: Counter[str] = Counter()
+            options = {gpu.id: self.nearest(gpu.id, nics) for gpu in self._layout.gpus} if nics else {}
+            self._shared[nics] = chosen = {}
+            for gpu in sorted(options, key=lambda gpu: len(options[gpu])):
+                chosen[gpu] = min(options[gpu], key=load.__getitem__)
+                load[chosen[gpu]] += 1
+        return self._shared[nics]
+
+    def _compute_nics(self) -> list[Nic]:
+        """RDMA NICs before others, those beside the GPUs before the rest, and of them the main kind."""
+        nics = [nic for nic in self._layout.nics if nic.rdma] or list(self._layout.nics)
+        top = max((nic.rate_gbit_s or 0 for nic in nics if nic.active is not False), default=0)
+        near = {
+            gpu.id: [nic for nic in nics if self.remoteness(gpu.id, nic.id)[0] <= _NEAR] for gpu in self._layout.gpus
+        }
+        beside = [nic for nic in nics if any(nic in close for close in near.values())]
+        fast_beside = any((nic.rate_gbit_s or 0) == top for nic in beside)
+        if fast_beside and 2 * sum(map(bool, near.values())) >= len(near):
+            nics = beside
+        capacity: Counter[object] = Counter()
+        for nic in nics:
+            capacity[nic.network] += 0 if nic.active is False else round(nic.rate_gbit_s or 1)
+        main = max(capacity, key=capacity.__getitem__, default=None)
+        nics = [nic for nic in nics if nic.network == main]
+        sound = [nic for nic in nics if nic.id in _fastest_class(nics)]
+        # A slow or dead NIC is a compute NIC where it is all that a GPU has beside it.
+        needed = [n for close in near.values() if not any(n in sound for n in close) for n in close if n in nics]
+        return [nic for nic in nics if nic in sound or nic in needed] or nics
+
+
+def _fastest_class(nics: Sequence[Nic]) -> tuple[str, ...]:
+    def standing(nic: Nic) -> tuple[bool, bool, float]:
+        return bool(nic.rdma), bool(nic.active), nic.rate_gbit_s or 0
+
+    working = [nic for nic in nics if nic.active is not False]
+    best = max(map(standing, working), default=None)
+    return tuple(nic.id for nic in working if standing(nic) == best)

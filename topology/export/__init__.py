@@ -1,0 +1,33 @@
+"""Other tools' formats. One module for each consumer owns that consumer's units and quirks."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from topology.model.document import Topology
+
+__all__ = ["FORMATS", "chunks", "dumps"]
+
+FORMATS = {
+    "paddle": "paddle:chunks",
+}
+"""Each format's module and function, which is imported only when it is used."""
+
+
+def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False) -> Iterator[str]:
+    """A document in one of FORMATS, piece by piece."""
+    from topology.model.document import require_complete
+    from topology.model.errors import TopologyError
+
+    if to not in FORMATS:
+        raise TopologyError(f"there is no format {to!r}; there are {', '.join(FORMATS)}")
+    if not allow_incomplete:
+        require_complete(t, "; --allow-incomplete exports it anyway")
+    module, _, function = FORMATS[to].partition(":")
+    pieces: Iterator[str] = getattr(import_module(f"{__name__}.{module}"), function)(t)
+    return pieces
+
+
+def dumps(t: "Topology", to: str, *, allow_incomplete: bool = False) -> str:
+    return "".join(chunks(t, to, allow_incomplete=allow_incomplete))
