@@ -1,0 +1,51 @@
+"""The whole `detect` process against a process that runs Paddle's own detector, on one fake of 8 A100s."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.fakes import DETECT, Fakes
+from tests.support.machines import A100
+
+RUNS = 15
+PADDLE = "from paddle.distributed.launch.utils.topology import SingleNodeTopology as T; T().detect()"
+# Paddle's detector crashes on a processor whose name has no clock, so it gets one that has.
+LSCPU = "#!/bin/sh\nprintf 'Socket(s): 2\\nCore(s) per socket: 24\\nModel name: Xeon @ 2.50GHz\\nFlags: sse avx2\\n'\n"
+
+
+def paddles_questions(machine):
+    answers = {"nvlink -s -i 0": "\t Link 0: 25 GB/s\n", "topo -m": machine.smi()["topo -m"].split("\n\n")[0] + "\n"}
+    for gpu in range(machine.gpus):
+        fields = {"name": machine.name, "memory.free": "81000 MiB", "pcie.link.gen.max": 4, "pcie.link.width.max": 16}
+        for field, value in fields.items():
+            answers[f"--id={gpu} --query-gpu={field} --format=csv,noheader"] = f"{value}\n"
+    return answers
+
+
+def timed(command, environment):
+    log = Path(environment["SMI_LOG"])
+    log.write_text("")
+    start = time.perf_counter()
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - start, len(log.read_text().splitlines())
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        environment = Fakes(folder).environment(A100, smi=paddles_questions(A100), PADDLE_LOCAL_SIZE=8)
+        lscpu = Path(environment["SMI_LOG"]).with_name("lscpu")
+        lscpu.write_text(LSCPU)
+        lscpu.chmod(0o755)
+        commands = {"gputopo": [*DETECT, "--out", f"{folder}/machine.json"], "Paddle": [sys.executable, "-c", PADDLE]}
+        runs = [{name: timed(command, environment) for name, command in commands.items()} for _ in range(RUNS + 1)][1:]
+    medians = {name: statistics.median(run[name][0] for run in runs) for name in commands}
+    for name, seconds in medians.items():
+        print(f"{name}: {seconds:.3f} s, {runs[0][name][1]} nvidia-smi calls")
+    print(f"gputopo is {medians['Paddle'] / medians['gputopo']:.1f} times faster (median of {RUNS} runs, in turns)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+import itertools
+
+import pytest
+
+import topology
+from tests.support.fakes import SHARED, Fakes, gputopo
+from tests.support.jobs import Jobs
+
+
+@pytest.fixture(scope="session")
+def fakes(tmp_path_factory):
+    return Fakes(tmp_path_factory.mktemp("fakes"))
+
+
+@pytest.fixture
+def jobs():
+    with Jobs() as running:
+        yield running.isolate()
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves text or bytes as a new file."""
+    numbers = itertools.count()
+
+    def save(content):
+        path = tmp_path / f"input{next(numbers)}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def read(write, tmp_path):
+    """Reads texts and made-up sysfs trees as the evidence of one host."""
+    numbers = itertools.count()
+
+    def as_path(piece):
+        return piece.save(tmp_path / f"root{next(numbers)}") if hasattr(piece, "save") else write(piece)
+
+    return lambda *pieces, **options: topology.read(*map(as_path, pieces), **options)
+
+
+@pytest.fixture
+def detect(fakes, tmp_path):
+    """Runs `detect` on a made-up machine, and loads the file that its exit status says it wrote."""
+
+    def run(machine, *arguments, status=0, **options):
+        out = tmp_path / "detected.json"
+        run.environment = fakes.environment(machine, **options)
+        result = gputopo("detect", "--out", out, *arguments, env=run.environment)
+        assert result.returncode == status, result.stderr
+        run.messages = result.stderr
+        return topology.load(f"{out}.partial" if status else out)
+
+    return run

@@ -1,0 +1,63 @@
+import pytest
+
+from tests.support.machines import GB200, H100, matrix
+from tests.support.sysfs import hgx
+from topology import TopologyError, assume, merge, path, to_networkx
+
+
+@pytest.fixture
+def two_hosts(read):
+    def build(tree):
+        return merge(
+            read(sysfs, *H100.smi().values(), hostname=name) for name, sysfs in (("a", tree), ("b", hgx(H100)))
+        )
+
+    return build
+
+
+def test_a_path_across_hosts_leaves_by_each_gpus_own_nic(two_hosts):
+    found = path(two_hosts(hgx(H100)), 2, 13)
+    assert found[:2] == ("NET", 50)
+    assert found.via == ("a/switch@0000:31:00.0", "a/mlx5_2", "fabric/network", "b/mlx5_5", "b/switch@0000:61:00.0")
+
+
+@pytest.mark.parametrize("fault", [{"up": False}, {"rate": 100}])
+def test_a_dead_or_slow_nic_is_passed_over_for_one_on_the_same_socket(two_hosts, fault):
+    found = path(two_hosts(hgx(H100, lambda gpu: fault if gpu == 6 else {})), 6, 8)
+    assert found.bandwidth_gbyte_s == 50
+    assert {"a/mlx5_4", "a/mlx5_5", "a/mlx5_7"} & set(found.via)
+
+
+def test_ethernet_is_used_only_when_no_rdma_nic_works(two_hosts):
+    found = path(two_hosts(hgx(H100, lambda gpu: {"up": False})), 0, 8)
+    assert ("a/eth0" in found.via, found.bandwidth_gbyte_s) == (True, 25 / 8)
+
+
+def test_hosts_of_one_nvlink_domain_are_joined_by_nvlink(read):
+    machines = [GB200, GB200.but(serial="b"), GB200.but(serial="c", fabric=(3, 0, 8, GB200.fabric[3]))]
+    t = merge(read(*machine.smi().values(), hostname=machine.serial) for machine in machines)
+    assert (path(t, 0, 4)[:2], path(t, 0, 8).kind) == (("NV18", 900), None)
+    assert set(path(t, 0, 4).via) <= set(to_networkx(t))
+
+
+def test_a_third_gpu_is_crossed_only_with_relay(read):
+    chain = matrix(["GPU0", "GPU1", "GPU2"], lambda a, b: {1: "NV2", 2: "SYS", 3: "NV1"}[a + b])
+    t = assume(read(chain), gpu="V100-SXM2-32GB")
+    assert path(t, 0, 2).kind == "SYS"
+    assert path(t, 0, 2, relay=True) == ("NV1", 25, 1.2, ("host/gpu1",), ())
+
+
+@pytest.mark.parametrize(
+    ("end", "message"),
+    [
+        (16, "no rank 16"),
+        (-1, "no rank -1"),
+        (1.5, "not a rank"),
+        ("gpu0", "a/gpu0"),
+        ("c/gpu0", "no host"),
+        ("a/x", "has no"),
+    ],
+)
+def test_a_bad_end_is_refused(two_hosts, end, message):
+    with pytest.raises(TopologyError, match=message):
+        path(two_hosts(hgx(H100)), 0, end)

@@ -1,0 +1,1 @@
+"""Builders and fakes that the tests and the benchmarks share."""
