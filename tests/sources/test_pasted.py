@@ -41,6 +41,13 @@ DAMAGE = {
     "timestamps": prefixed("2026-01-02T03:04:05.678Z "),
     "log lines": prefixed("[2026-01-02 03:04:05] "),
     "interleaved ranks": lambda text: "".join(f"{n}: {line}\n" for line in text.splitlines() for n in (0, 1)),
+    "vllm log": prefixed("INFO 01-02 03:04:05 [env.py:12] "),
+    "python log": prefixed("2026-01-02 03:04:05,123 - root - INFO - "),
+    "syslog": prefixed("Jan  2 03:04:05 box probe[12]: "),
+    "date": prefixed("[Thu Jan  2 03:04:05 UTC 2025] "),
+    "tight quotes": prefixed(">"),
+    "partly labelled": lambda text: text.replace(TOPO, prefixed("0: ")(TOPO)),
+    "chatter": lambda text: text + "Hi, any idea why?\n",
     "twice": lambda text: text * 2,
     "gzipped": lambda text: gzip.compress(text.encode()),
 }
@@ -126,6 +133,12 @@ def test_fused_affinity_is_left_unknown_with_a_warning(read):
         (OUTPUTS["-q -x"][:-40], r"input0:3: the XML is cut off"),
         (CSV[:-16], r"input0:5: 2 cells, where the header has 4"),
         (CSV.partition("\n")[2], "without a header"),
+        ("name, memory.total [MiB]\nNVIDIA L4, 23034 MiB\nNVIDIA L4, 230", "input0:3: .*cut off"),
+        ("timestamp, name, memory.total\n" + "2026/01/02 03:04:05.6, NVIDIA L4, 23034\n" * 2, "second sample"),
+        ("pid, name, used_gpu_memory [MiB], gpu_uuid\n7, python3, 9 MiB, GPU-1\n", "not the output"),
+        (OUTPUTS["nvlink -s"].rpartition(" <inactive>")[0], "the line is cut off"),
+        ("GPU 0: NVIDIA L40", "not the output"),
+        ("Model name: Xeon 1\nSocket(s): 2\nModel name: EPYC 2\n", "two different processors"),
         ("Failed to initialize NVML: Insufficient Permissions", "input0:1: .*Insufficient Permissions"),
         ("Unable to determine the device handle for GPU0000:C2:00.0: Unknown Error", "c2:00.0"),
         ("No devices were found", "No devices"),
@@ -171,3 +184,19 @@ def test_a_list_says_nothing_of_links(read):
 def test_far_ends_that_every_gpu_names_are_switches(read):
     links = "".join(f"\t Link {n}: Remote Device 00000000:0{n % 2 + 5}:00.0: Link 0\n" for n in range(18))
     assert path(read(H100.smi()["-L"].replace("\n", f"\n{links}")), 0, 7)[:2] == ("NV18", 450)
+
+
+def test_a_list_in_the_middle_of_a_sentence_keeps_its_first_gpu(read):
+    assert read(f"It prints `{OUTPUTS['-L'].strip()}`") == read(OUTPUTS["-L"])
+
+
+def test_a_lost_gpu_between_csv_rows_loses_no_other(read):
+    lines = CSV.splitlines()
+    lines[2] = "Unable to determine the device handle for GPU1: 0000:23:00.0: Unknown Error"
+    t = read("\n".join(lines))
+    assert ([gpu.id for gpu in t.hosts[0].gpus], t.problems[0].pci) == (["gpu0", "gpu2", "gpu3"], "0000:23:00.0")
+
+
+def test_a_report_on_rocm_names_the_gpus(read):
+    t = read("ROCM available: True\nGPU 0,1: AMD Instinct MI300X\nROCM Version: 6.4\n")
+    assert ([gpu.product for gpu in t.hosts[0].gpus], t.hosts[0].software.rocm) == (["MI300X"] * 2, "6.4")

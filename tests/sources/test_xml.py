@@ -71,3 +71,8 @@ def test_hwloc(read, version, rdma_type):
 def test_bad_xml_is_refused(read, text, message):
     with pytest.raises(TopologyError, match=message):
         read(text)
+
+
+def test_two_hosts_files_are_not_taken_for_one(read):
+    with pytest.raises(TopologyError, match="disagree on the name"):
+        read(hwloc("2.0", 3), hwloc("2.0", 3).replace('"n1"', '"n2"'))

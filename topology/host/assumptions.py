@@ -116,11 +116,7 @@ def _nics(layout: Layout, given: Assumptions) -> Layout:
         layout = _add_nics(layout, given.nics_per_host or len(layout.gpus))
     nics = {nic.id: _fill_nic(nic, given) for nic in layout.nics}
     # Whoever gives a NIC's rate means that it is reached, so a PCIe link of unknown rate must not hide it.
-    slots = {
-        layout.uplinks[name].b if _on_card(layout, name) else name: nic
-        for name, nic in nics.items()
-        if name in layout.uplinks
-    }
+    slots = {slot.a: nic for name, nic in nics.items() if (slot := layout.slot(name))}
     links = (
         _rated(link, nic.rate_gbit_s / 8)
         if link.unrated and (nic := slots.get(link.a)) and nic.basis == "assumed" and nic.rate_gbit_s
@@ -128,10 +124,6 @@ def _nics(layout: Layout, given: Assumptions) -> Layout:
         for link in layout.links
     )
     return with_figures(layout.replace(nics=tuple(nics.values()), links=tuple(links)))
-
-
-def _on_card(layout: Layout, nic: str) -> bool:
-    return layout.kinds[layout.uplinks[nic].b] == "card"
 
 
 def _fill_nic(nic: Nic, given: Assumptions) -> Nic:

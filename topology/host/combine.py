@@ -6,10 +6,12 @@ from typing import TypeVar
 from topology.host.identity import Claims, join_gpus, join_nics
 from topology.host.partitions import fold_partitions
 from topology.host.precedence import best_values, trust
+from topology.model.cabling import short_name
 from topology.model.devices import Partition
-from topology.model.errors import TopologyError
-from topology.model.host import Problem
-from topology.model.ranges import natural_order
+from topology.model.errors import TopologyError, warn
+from topology.model.host import Problem, lost_gpu
+from topology.model.names import natural_order
+from topology.model.ranges import format_ranges
 from topology.sources import pci
 from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, Facts, GpuFacts, NicFacts, Pair, Source
 
@@ -18,8 +20,8 @@ _D = TypeVar("_D", GpuFacts, NicFacts)
 
 def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     """In the result each GPU's `index` is its final number, and each pair of devices has one fact of a kind."""
-    _check_one_cpu(sources)
-    whole = Facts("report", "all sources")
+    _check_one_host(sources)
+    whole = Facts("combined", "all sources")
     for part in ("host", "cpu", "software"):
         setattr(whole, part, best_values((facts.source, getattr(facts, part)) for facts in sources))
     by_trust = sorted(sources, key=lambda facts: (trust(facts.source, "numa"), repr(facts.numa_cpus)))
@@ -36,17 +38,25 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     if not asked_drivers and all(gpu.hidden for gpu in whole.gpus):
         for gpu in whole.gpus:  # a mere copy of sysfs, in which nothing is hidden from anyone
             gpu.hidden = False
+    _warn_of_gaps(whole)
     _number(whole.gpus, renumber=bool(owners))
     whole.pairs = _pairs(sources, merged, [*whole.gpus, *whole.nics])
     return whole
 
 
-def _check_one_cpu(sources: Sequence[Facts]) -> None:
-    models = {f.cpu["model"]: f.origin for f in sources if f.source == "lscpu" and f.cpu.get("model")}
-    boots = {f.host["boot_id"]: f.origin for f in sources if f.host.get("boot_id")}
-    for what, found in (("the CPU", models), ("the boot id", boots)):
-        if len(found) > 1:
-            raise TopologyError(f"{' and '.join(found.values())} disagree on {what}: is this evidence of two hosts?")
+def _check_one_host(sources: Sequence[Facts]) -> None:
+    marks: dict[str, dict[object, str]] = {}
+    for facts in sources:
+        found = {"the boot id": facts.host.get("boot_id"), "the name": short_name(facts.host.get("name") or "")}
+        if facts.source in ("lscpu", "hwloc", "sysfs"):  # the other tools spell the model in their own ways
+            found[f"the CPU in {facts.source}"] = facts.cpu.get("model")
+            found[f"the GPUs in {facts.source}"] = frozenset(gpu.pci for gpu in facts.gpus)
+        for what, value in found.items():
+            if value and len(seen := marks.setdefault(what, {})) < 2:
+                seen[value] = facts.origin
+    for what, seen in marks.items():
+        if len(seen) > 1:
+            raise TopologyError(f"{' and '.join(seen.values())} disagree on {what}: is this evidence of two hosts?")
 
 
 def _device(claims: Claims[_D], result: _D, merged: dict[DeviceFacts, DeviceFacts]) -> _D:
@@ -79,6 +89,13 @@ def _has_own_indices(gpus: Sequence[GpuFacts]) -> bool:
     return None not in indices and len(indices) == len(gpus)
 
 
+def _warn_of_gaps(whole: Facts) -> None:
+    if whole.gpus and _has_own_indices(whole.gpus) and not whole.problems and whole.gpus[0].vendor == "nvidia":
+        indices = {gpu.index or 0 for gpu in whole.gpus}
+        if gaps := set(range(max(indices))) - indices:
+            warn(f"the evidence skips GPU {format_ranges(gaps)}, and no error says why")
+
+
 def _number(gpus: list[GpuFacts], renumber: bool) -> None:
     if renumber or not _has_own_indices(gpus):
         for position, gpu in enumerate(gpus):
@@ -91,13 +108,12 @@ def _account_for_lost(whole: Facts, reported: Iterable[Problem]) -> list[Problem
     problems = sorted(set(reported), key=lambda problem: natural_order(problem.message))
     lost = [problem for problem in problems if problem.kind == "gpu"]
     hidden = [gpu for gpu in whole.gpus if gpu.hidden and gpu.vendor == "nvidia"]
-    named = [gpu for gpu in hidden if any(f"({gpu.pci})" in problem.message for problem in lost)]
-    unnamed = [problem for problem in lost if ") did not answer" not in problem.message]
+    named = [gpu for gpu in hidden if any(gpu.pci == problem.pci for problem in lost)]
+    unnamed = [problem for problem in lost if not problem.pci]
     others = [gpu for gpu in hidden if gpu not in named]
     if len(others) == len(unnamed):
         for problem, gpu in zip(unnamed, others):
-            message = problem.message.replace(" did not answer", f" ({gpu.pci}) did not answer", 1)
-            problems[problems.index(problem)] = problem.replace(message=message)
+            problems[problems.index(problem)] = lost_gpu(problem.device, gpu.pci, problem.message.partition(": ")[2])
         named += others
     whole.gpus = [gpu for gpu in whole.gpus if gpu not in named]
     return problems
@@ -121,14 +137,15 @@ def _pairs(sources: Sequence[Facts], merged: dict[DeviceFacts, DeviceFacts], kep
 
 
 def _check_one_matrix(claims: dict[tuple[int, int, str], list[tuple[Facts, Pair]]]) -> None:
-    """Two matrices of one host agree, except that `topo -mp` shows the PCIe distance behind an NV cell."""
-    cells: dict[tuple[int, int, str], tuple[Facts, Pair]] = {}
+    """Two tables of one tool agree on a pair, except that `topo -mp` shows the PCIe distance behind an NV cell."""
+    cells: dict[object, tuple[Facts, Pair]] = {}
     for (a, b, topic), said in claims.items():
         for facts, pair in said:
-            if facts.source == "nvidia-smi topo":
-                keys = [topic, "shown"] if facts.gpus[0].peers_known else [topic]
-                for first, other in (cells.setdefault((a, b, key), (facts, pair)) for key in keys):
-                    if other[2:] != pair[2:]:
-                        raise TopologyError(
-                            f"{first.origin} and {facts.origin} are different matrices: is this evidence of two hosts?"
-                        )
+            shown = facts.source == "nvidia-smi topo" and facts.gpus[0].peers_known
+            for key in (topic, *["shown"] * bool(shown)):
+                first, other = cells.setdefault((a, b, facts.source, key), (facts, pair))
+                figures = ((other.kind, pair.kind), (other.count, pair.count), (other.gbyte_s, pair.gbyte_s))
+                if first is not facts and any(x and y and x != y for x, y in figures):
+                    raise TopologyError(
+                        f"{first.origin} and {facts.origin} are different matrices: is this evidence of two hosts?"
+                    )

@@ -5,7 +5,7 @@ from topology.hardware.peaks import datasheet_peaks, derived_peaks
 from topology.model.devices import Gpu
 from topology.model.errors import warn
 from topology.model.layout import LATENCY_US, Layout, Link
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 from topology.model.record import Basis
 
 

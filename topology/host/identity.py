@@ -37,8 +37,10 @@ class _Listing(NamedTuple):
 
 
 def _tool(facts: Facts) -> str:
-    """The tool whose indices an output uses. Environment reports take theirs from nvidia-smi."""
-    return "nvidia-smi" if facts.source == "report" else facts.source.split()[0]
+    """The tool whose indices an output uses. Environment reports go with the vendor's own."""
+    if facts.source == "report":
+        return "rocm-smi" if facts.gpus[0].vendor == "amd" else "nvidia-smi"
+    return facts.source.split()[0]
 
 
 def _disagree(first: str, second: str, what: str) -> TopologyError:

@@ -6,7 +6,7 @@ from itertools import combinations, count
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.inference import TreeInference
 from topology.model.layout import Link, Node
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, PcieLink
 from topology.sources.pci import join_cards
 

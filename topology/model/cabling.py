@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from topology.model.document import Topology
 from topology.model.fabric import Fabric, Port
 from topology.model.host import Host
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 
 ASSUMED_NETWORK = "network"
 """The one non-blocking switch that stands in where no fabric is given."""
@@ -72,11 +72,15 @@ class Cabling:
             return dict.fromkeys(nics, ports[0])
         return {}
 
+    def leaves_by_name(self, host: Host) -> list[str]:
+        """Where the fabric has the host, even if the document knows none of its NICs."""
+        return [port.switch for port in self._by_host.get(self.fabric_names.get(host.name, ""), [])]
+
     def only_in_document(self) -> list[str]:
         """The hosts whose place the fabric does not give."""
         if self.assumed:
             return [h.name for h in self._t.hosts if self._fabric.hosts and h.name not in self.fabric_names]
-        return [host.name for host in self._t.hosts if not self.ports(host)]
+        return [host.name for host in self._t.hosts if not (self.ports(host) or self.leaves_by_name(host))]
 
     def only_in_fabric(self) -> list[str]:
         plugged = {port.host for host in self._t.hosts for port in self.ports(host).values()}

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from topology.model.calibration import Calibration
 from topology.model.errors import IncompleteError, TopologyError
 from topology.model.fabric import Fabric
 from topology.model.host import Host, Problem
 from topology.model.layout import Layout
-from topology.model.ranges import name_some
+from topology.model.names import name_some
 from topology.model.ranks import Rank, name_ranks, ranks_of
 from topology.model.record import Record
 
@@ -28,6 +29,7 @@ class Topology(Record):
     layouts: dict[str, Layout]
     hosts: Annotated[tuple[Host, ...], Field(min_length=1)]
     fabric: Fabric | None = None
+    calibrations: tuple[Calibration, ...] = ()
 
     @model_validator(mode="before")
     @classmethod

@@ -5,13 +5,16 @@ from functools import cached_property
 
 from pydantic import model_validator
 
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 from topology.model.record import Basis, Count, Name, Positive, Record
 
 
 class Switch(Record):
+    """`sharp` says that the switch is known to reduce data itself."""
+
     id: Name
     description: str | None = None
+    sharp: bool = False
 
 
 class Cable(Record):

@@ -21,9 +21,15 @@ class Problem(Record):
     message: str
     host: str | None = None
     device: str | None = None
+    pci: str | None = None
 
     def __str__(self) -> str:
         return f"{self.host}: {self.message}" if self.host else self.message
+
+
+def lost_gpu(device: str | None, pci: str | None, cause: str) -> Problem:
+    at = f" ({pci})" if pci else ""
+    return Problem(kind="gpu", device=device, pci=pci, message=f"{device or 'the GPU'}{at} did not answer: {cause}")
 
 
 class Software(Record):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby, product
 from math import prod
 
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 
 MAX_NAMES = 1_000_000
 _ITEM = re.compile(r"(?:[^,\[\]\s]|\[[0-9,-]+\])+")

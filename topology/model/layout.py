@@ -129,6 +129,11 @@ class Layout(Record):
         """Each switched GPU's link to its NVSwitches."""
         return {link.a: link for link in self.links if self.kinds[link.b] == "nvswitch"}
 
+    def slot(self, device: str) -> Link | None:
+        """The PCIe link that a device uses: its own, or its card's."""
+        link = self.uplinks.get(device)
+        return self.uplinks.get(link.b) if link and self.kinds[link.b] == "card" else link
+
     def ancestors(self, node: str) -> list[str]:
         """The nodes above one in the PCIe tree, nearest first."""
         above: list[str] = []

@@ -1,13 +1,12 @@
-"""Sets of small integers as Linux writes them ("0-3,8"), and names in the order people count them."""
+"""Sets of small integers as Linux writes them ("0-3,8")."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 
 _LARGEST = 1 << 16  # far above any CPU or NUMA number; keeps "0-9999999999" from filling the memory
 _SPAN = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
-_DIGITS = re.compile(r"([0-9]{1,18})")
 
 
 @lru_cache(maxsize=1024)
@@ -30,15 +29,3 @@ def format_ranges(members: Iterable[int], separator: str = ",") -> str:
 
 def set_bits(mask: int) -> tuple[int, ...]:
     return tuple(bit for bit in range(min(mask.bit_length(), _LARGEST)) if mask >> bit & 1)
-
-
-def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:
-    """A sort key that puts node9 before node10."""
-    parts = _DIGITS.split(name)
-    return tuple(int(part) if position % 2 else part for position, part in enumerate(parts)), name
-
-
-def name_some(names: Sequence[str], most: int = 5) -> str:
-    """A list short enough for a message."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

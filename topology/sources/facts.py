@@ -29,6 +29,7 @@ Source = Literal[
     "nccl",
     "report",
     "error",
+    "combined",
 ]
 
 

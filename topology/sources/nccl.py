@@ -48,11 +48,13 @@ class _Reader:
         vendor = values.hexadecimal(element.get("vendor"))
         link = PcieLink(pci.generation(element.get("link_speed")), values.count(element.get("link_width")))
         pci_id = pci.device_id(vendor, values.hexadecimal(element.get("device")))
+        if bridge := element.get("host_bridge"):  # this and "label" are what our own export adds
+            above = (Hop(bridge, "host_bridge"),)
         devices: list[DeviceFacts] = []
         if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor):
             devices.append(self._gpu(element.find("gpu"), vendor))
         elif element.find("nic") is not None or pci.is_nic(pci_class):
-            nics = [_nic(net) for net in element.iterfind("nic/net")] or [NicFacts()]
+            nics = [_nic(net) for net in element.iterfind("nic/net")] or [NicFacts(interface=element.get("label"))]
             for nic in nics:
                 if network := pci.network(pci_class, pci_id):
                     nic.network, nic.rdma = network, True

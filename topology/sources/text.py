@@ -13,21 +13,25 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 MAX_LINE_CHARS = 1 << 20  # but for a line that starts as JSON or XML does, which may be all of it
-MAX_LINES = 10_000_000  # kubectl prints several hundred for each node
+MAX_LINES = 200_000
+MAX_FABRIC_LINES = 10_000_000  # kubectl prints several hundred for each node
 MAX_NESTING = 100
 
-_COLOUR = re.compile(r"(?:\x1b|\^\[|\\033|\\x1b|\\e|␛|\ufffd)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m(?![a-z])")
+_COLOUR = re.compile(r"(?:\x1b|\^\[|\\033|\\x1b|\\e|␛|\ufffd)(?:\[[0-9;?]{0,20}[A-Za-z]|\(B)|\[[0-9;]{1,8}m(?![a-z])")
 _ODD_CHARACTERS = str.maketrans(
     dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " ")
     | dict.fromkeys("\u200b\ufeff\x1a\0", "")
     | dict.fromkeys("\u2011\u2013\u2212", "-")
 )
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9]{2}:?[0-9]{2})?"
-_DATE = r"(?:[0-9]{4}[-/])?[0-9]{2}[-/][0-9]{2}[T ]|[A-Z][a-z]{2} [ 0-9]?[0-9] "
-_LEVEL = r"(?: (?:- )?\[?(?:INFO|DEBUG|stdout [FP])\]?(?::| -)?)?"
-_TIMESTAMP = re.compile(rf"^(?:\[(?:{_DATE})?{_CLOCK}\]|(?:{_DATE})?{_CLOCK}){_LEVEL}(?: |(?=\t)|$)")
-_QUOTE = re.compile(r"^ {0,8}(?:>(?: |(?=\t)|$))+")
-_QUOTE_OR_COMMENT = re.compile(r"^ {0,8}(?:(?:>|#|//)(?: |(?=\t)|$))+")
+_DATE = r"(?:[0-9]{4}[-/])?[0-9]{2}[-/][0-9]{2}[T ]|(?:[A-Z][a-z]{2} ){1,2}[ 0-9]?[0-9] "
+_LEVEL = r"\[?(?:INFO|DEBUG|WARNING|stdout [FP])\]?"
+# After the time: Python's logging, vLLM's "[file.py:12]", or syslog's "host program[pid]:".
+_LOGGER = rf"(?: (?:- [\w.]+ )?(?:- )?{_LEVEL}(?::| -)?| \[[\w.]+:[0-9]+\]| [\w.-]+ [\w.-]+\[[0-9]+\]:)?"
+_WHEN = rf"(?:{_DATE})?{_CLOCK}(?: [A-Z]{{2,5}} [0-9]{{4}})?"
+_TIMESTAMP = re.compile(rf"^(?:{_LEVEL} )?(?:\[(?:{_WHEN}| *[0-9]+\.[0-9]{{6}})\]|{_WHEN}){_LOGGER}(?: |(?=\t)|$)")
+_QUOTE = re.compile(r"^ {0,8}(?:> ?)+")
+_QUOTE_OR_COMMENT = re.compile(r"^ {0,8}(?:> ?|(?:#|//)(?: |(?=\t)|$))+")
 # srun -l, pdsh and clush; mpirun --tag-output; torchrun --tee; docker compose.
 _LABEL = re.compile(r"^(?: {0,6}([\w.-]{1,64}):(?: |$)|\[([\w, ./-]{1,80})\](?:<std\w+>)?: ?|([\w.-]{1,64}) {1,20}\| )")
 _TABLE_RULE = re.compile(r"[|+][-:|+= ]*")
@@ -48,6 +52,9 @@ class Text:
 
     def error(self, line: Line, cause: str) -> TopologyError:
         return TopologyError(f"{self.at(line)}: {cause}")
+
+    def ends_with(self, line: Line) -> bool:
+        return next(last.number for last in reversed(self.lines) if last.text) <= line.number
 
     def _line_at(self, offset: int) -> Line:
         return self.lines[self.whole.count("\n", 0, offset)]
@@ -98,42 +105,50 @@ class Text:
                 yield self.at(line), value
 
 
-def texts(content: bytes | str, origin: str, comments: bool = False) -> list[Text]:
-    """The plain text; or one for each process, where a launcher labelled and interleaved their lines.
+def texts(content: bytes | str, origin: str) -> list[Text]:
+    """The plain text; or one for each process, where a launcher labelled and interleaved their lines."""
+    streams = _streams(_lines(content, origin, MAX_LINES))
+    return [Text(origin, [_plain(line, _QUOTE_OR_COMMENT) for line in stream]) for stream in streams]
 
-    A leading "#" is taken for a quotation mark, unless the format has `comments` of its own.
-    """
-    quote = _QUOTE if comments else _QUOTE_OR_COMMENT
+
+def configuration(content: bytes, origin: str) -> Text:
+    """For formats in which "#" starts a comment, and "key:" is no launcher's label."""
+    return Text(origin, [_plain(line, _QUOTE) for line in _lines(content, origin, MAX_FABRIC_LINES)])
+
+
+def _lines(content: bytes | str, origin: str, most: int) -> list[Line]:
     whole = decode(content) if isinstance(content, bytes) else content
-    rows = re.split(r"\r*\n|\r", _COLOUR.sub("", whole).translate(_ODD_CHARACTERS), maxsplit=MAX_LINES)
-    if len(rows) > MAX_LINES:
-        raise TopologyError(f"{origin}: more lines than the limit of {MAX_LINES:,}")
-    lines = [Line(number, quote.sub("", _TIMESTAMP.sub("", row))) for number, row in enumerate(rows, 1)]
+    if max(whole.count("\n"), whole.count("\r") // 2) > most:
+        raise TopologyError(f"{origin}: more lines than the limit of {most:,}")
+    rows = re.split(r"\r{0,2}\n|\r", _COLOUR.sub("", whole).translate(_ODD_CHARACTERS))
+    lines = [Line(number, _TIMESTAMP.sub("", _QUOTE.sub("", row))) for number, row in enumerate(rows, 1)]
     if long := next((line for line in lines if len(line.text) > MAX_LINE_CHARS and line.text[0] not in "{[<"), None):
         raise TopologyError(f"{origin}:{long.number}: longer than the limit of {MAX_LINE_CHARS:,} characters")
-    return [Text(origin, [_plain(line) for line in stream]) for stream in _streams(lines)]
+    return lines
+
+
+def _is_label(name: str, uses: int, lines: int) -> bool:
+    """ "Key: value" looks like a label too. Tools capitalise their keys, and reports use each only once."""
+    if name.isdigit() or "," in name:
+        return True
+    return uses > 1 and (name[0].islower() or (name[-1].isdigit() and 3 * uses > lines))
 
 
 def _streams(lines: list[Line]) -> list[list[Line]]:
     labels = [_LABEL.match(line.text) for line in lines]
     uses = Counter(label[label.lastindex or 0] for label in labels if label)
-    # "Key: value" looks like a label too, but no key starts a large share of a tool's lines.
-    repeated = {name for name, count in uses.items() if count >= (2 if name.isdigit() else 3)}
-    labelled = sum(uses[name] for name in repeated)
-    if not repeated or labelled < 0.6 * sum(bool(line.text.strip()) for line in lines):
-        return [lines]
     streams: dict[str | None, list[Line]] = {}
     for line, label in zip(lines, labels):
-        name = label and label[label.lastindex or 0]
-        if label and name in repeated:
+        if label and _is_label(name := label[label.lastindex or 0], uses[name], len(lines)):
             streams.setdefault(name, []).append(Line(line.number, _TIMESTAMP.sub("", line.text[label.end() :])))
         else:
             streams.setdefault(None, []).append(line)
     return list(streams.values())
 
 
-def _plain(line: Line) -> Line:
+def _plain(line: Line, quote: re.Pattern[str]) -> Line:
     """Markdown's fences go, and its tables become rows of tab-separated cells."""
+    line = Line(line.number, quote.sub("", line.text))
     row = line.text.strip()
     if row.startswith(("```", "~~~")):
         return Line(line.number, row.strip("`~") if " " in row or "\t" in row else "")
@@ -142,7 +157,7 @@ def _plain(line: Line) -> Line:
     if row.count("|") >= 2 and not row.startswith(('"', "{", "[", "<")):
         cells = (cell.strip(" *`").replace("\\_", "_") for cell in row.strip("|").split("|"))
         return Line(line.number, "\t".join(cells))
-    return Line(line.number, line.text.rstrip())
+    return Line(line.number, line.text.rstrip().strip("`"))
 
 
 def key_and_value(line: Line) -> tuple[str, str | None]:

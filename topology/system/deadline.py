@@ -11,23 +11,21 @@ class Deadline:
         self.seconds = seconds
         self._start = time.monotonic()
         self._within = within
-        self._stopped = False
+        self._end = self._start + seconds
+        self.stopped = False
 
     @property
     def elapsed_s(self) -> float:
         return time.monotonic() - self._start
 
     @property
-    def stopped(self) -> bool:
-        return self._stopped or bool(self._within and self._within.stopped)
-
-    @property
     def remaining_s(self) -> float:
-        return 0.0 if self.stopped else max(0.0, self.seconds - self.elapsed_s)
+        own = max(0.0, self._end - time.monotonic())
+        return min(own, self._within.remaining_s) if self._within else own
 
-    def stop(self) -> None:
-        """End it now. Safe in a signal handler."""
-        self._stopped = True
+    def stop(self, grace_s: float) -> None:
+        """Bring the end forward. Safe in a signal handler."""
+        self._end, self.stopped = min(self._end, time.monotonic() + grace_s), True
 
     def share(self, fraction: float) -> "Deadline":
         """An earlier limit, so that a step that hangs leaves time to report it."""

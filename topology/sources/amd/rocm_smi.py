@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.amd import fields, tables
 from topology.sources.facts import Facts, GpuFacts
@@ -60,6 +61,8 @@ def _concise(text: Text, lines: list[Line]) -> Facts:
                 gpu.internals = {"memory_partition": modes[1], "compute_partition": modes[2]}
                 gpu.partition_number = values.index(modes[3])
             facts.gpus.append(gpu)
+            if text.ends_with(line):
+                warn(f"{text.at(line)}: rocm-smi's table has no closing line, so GPUs may be cut off")
         elif re.match(r"\s*[0-9]{1,3}\s", line.text):
             raise text.error(line, "the row is cut off")
         elif facts.gpus and line.text.strip().startswith("AMD "):
@@ -72,6 +75,10 @@ def _readings(text: Text) -> Iterator[Facts]:
     for line in text.lines:
         if found := _READING.match(line.text):
             by_gpu[int(found[1] or found[2])].append(Line(line.number, found[3]))
+    for lines in by_gpu.values():
+        identities = {" ".join(line.text.split()) for line in lines if line.text.startswith(("PCI Bus", "Unique ID"))}
+        if len(identities) > len({identity[:7] for identity in identities}):
+            raise text.error(lines[-1], "a second, different GPU of this number: is this evidence of two hosts?")
     if by_gpu:
         gpus = [_gpu(index, lines) for index, lines in sorted(by_gpu.items())]
         facts = Facts("rocm-smi", text.at(by_gpu[min(by_gpu)][0]), gpus, lists_all=False)

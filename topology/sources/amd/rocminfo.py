@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text, first_values
@@ -31,6 +32,8 @@ def read_rocminfo(text: Text) -> Iterator[Facts]:
         elif keys.get("Device Type") == "GPU":
             facts.gpus.append(_gpu(lines, keys))
     if facts:
+        if "Done ***" not in text.whole:
+            warn(f"{facts.origin}: rocminfo's last line is missing, so GPUs may be cut off")
         yield facts
 
 

@@ -10,7 +10,7 @@ from topology.model.files import FilePath, read_file
 from topology.model.record import first_fault
 from topology.model.storage import collector_paused
 from topology.sources.fabric import infiniband, kubernetes, slurm
-from topology.sources.text import Text, texts
+from topology.sources.text import Text, configuration
 
 MAX_FABRIC_BYTES = 512 << 20
 
@@ -26,10 +26,10 @@ READERS: tuple[Callable[[Text], Fabric | None], ...] = (
 def read_fabric(path: FilePath) -> Fabric:
     """From ibnetdiscover, Slurm's topology.conf, topology.yaml or `scontrol show topology`, or Kubernetes nodes."""
     with collector_paused():
-        for text in texts(read_file(path, MAX_FABRIC_BYTES), str(path), comments=True):
-            try:
-                if fabric := next(filter(None, (read(text) for read in READERS)), None):
-                    return fabric
-            except ValidationError as error:
-                raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
+        text = configuration(read_file(path, MAX_FABRIC_BYTES), str(path))
+        try:
+            if fabric := next(filter(None, (read(text) for read in READERS)), None):
+                return fabric
+        except ValidationError as error:
+            raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
     raise TopologyError(f"{path}: not ibnetdiscover output, a Slurm topology, or `kubectl get nodes -o json`")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from topology.hardware.links import INFINIBAND_LANE_GBIT_S
 from topology.model.errors import warn
 from topology.model.fabric import Cable, Fabric, Port, Switch
-from topology.model.ranges import name_some
+from topology.model.names import name_some
 from topology.sources.text import Text
 
 _NODE = r'"([SHR])-([0-9a-fA-F]{1,16})"'
@@ -20,8 +20,9 @@ _RECORD_PORT = re.compile(
 _END = r"(CA|SW|RT)\s+[0-9]+\s+([0-9]+)\s+0x([0-9a-fA-F]{1,16})"
 _LISTED_PORT = re.compile(rf"\s*{_END}\s+(\S+\s+\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s+-\s+'(.*)'\s*\)|'(.*)')")
 _RATE = re.compile(r"\b([0-9]{1,2})x\s*([A-Z]DR(?:10)?)\b")
-_ADAPTER = re.compile(r"(?:mlx|hfi|qib|mthca|ib|roce|rdma|bnxt|ipath)\w*|HCA-[0-9]+")
+_ADAPTER = re.compile(r"(?:mlx|nic|hfi|qib|mthca|ib|roce|rdma|bnxt|ipath)\w*|HCA-[0-9]+")
 _HOST = re.compile(r"[A-Za-z0-9][\w.-]*")
+_SHARP = "Aggregation Node"  # part of its switch, though it shows as an adapter
 _NOBODY = ("localhost", "localhost.localdomain", "ubuntu")
 
 
@@ -54,6 +55,8 @@ def _links(text: Text) -> Iterator[_Link]:
             if record is None:
                 raise text.error(line, "a port of no switch or adapter: the start is cut off")
             port, own_guid, kind, guid, far_port, port_guid, description, rest = found.groups()
+            if text.ends_with(line) and not _RATE.search(rest) and "???" not in rest:
+                raise text.error(line, "the line is cut off")
             near = record._replace(port=int(port), guid=_guid(own_guid or record.guid))
             yield _Link(
                 near, _End(kind == "S", _guid(port_guid or guid), int(far_port), description or ""), _rate(rest)
@@ -98,8 +101,9 @@ def read_ibnetdiscover(text: Text) -> Fabric | None:
     ids = {guid: name if name and uses[name] == 1 else f"S-{guid}" for guid, name in descriptions.items()}
     if cut := sorted(ids[guid] for guid in descriptions.keys() - described):
         warn(f"{text.origin}: may be cut off, since it lacks the ports of {name_some(cut)}")
+    sharp = {near.guid for near, far, _ in cables.values() if far and _SHARP in far.description}
     switches = [
-        Switch(id=ids[guid], description=name or None if ids[guid] != name else None)
+        Switch(id=ids[guid], description=name if name not in ("", ids[guid]) else None, sharp=guid in sharp)
         for guid, name in descriptions.items()
     ]
     ports = []
@@ -107,7 +111,7 @@ def read_ibnetdiscover(text: Text) -> Fabric | None:
     for _, (near, far, rate) in sorted(cables.items()):
         if far and far.is_switch and far.guid != near.guid:
             trunks[ids[near.guid], ids[far.guid]].append(rate)
-        elif far and not far.is_switch and "Aggregation Node" not in far.description:  # SHARP, inside the switch
+        elif far and not far.is_switch and _SHARP not in far.description:
             host, adapter = _host_and_adapter(far.description)
             ports.append(Port(switch=ids[near.guid], host=host, adapter=adapter, guid=far.guid, rate_gbit_s=rate))
     return Fabric(

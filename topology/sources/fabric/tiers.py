@@ -1,7 +1,7 @@
 """Building a fabric from descriptions that give only who is below whom, and no rates."""
 
 from topology.model.fabric import Block, Cable, Fabric, Port, Switch
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 
 
 class Tiers:

@@ -28,6 +28,8 @@ def _lscpu(text: Text, lines: list[Line], keys: dict[str, str]) -> Facts:
         if key == "Model name" and key in kinds[-1]:
             if value == kinds[0][key]:
                 break
+            if not (value or "").startswith(("Cortex", "Neoverse")):
+                raise text.error(lines[0], "lscpu names two different processors: is this evidence of two hosts?")
             kinds.append({})
         if value:
             kinds[-1].setdefault(key, value)
@@ -56,9 +58,9 @@ def _lscpu(text: Text, lines: list[Line], keys: dict[str, str]) -> Facts:
 
 
 def read_ibstat(text: Text) -> Iterator[Facts]:
-    adapters = list(text.sections(r"CA\s+['‘][^'’]+['’]"))  # noqa: RUF001
-    if adapters:
-        yield Facts("ibstat", text.at(adapters[0][0]), nics=[_adapter(text, lines) for lines in adapters])
+    adapters = text.sections(r"CA\s+['‘][^'’]+['’]")  # noqa: RUF001
+    for lines in adapters:
+        yield Facts("ibstat", text.at(lines[0]), nics=[_adapter(text, lines)])
 
 
 def _adapter(text: Text, lines: list[Line]) -> NicFacts:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from topology.model.host import Problem
+from topology.model.host import Problem, lost_gpu
 from topology.sources import pci
 from topology.sources.facts import Facts
 from topology.sources.text import Text
@@ -19,10 +19,7 @@ def read_failures(text: Text) -> Iterator[Facts]:
     for line in text.lines:
         problem = None
         if found := _HANDLE.search(line.text):
-            device = f"gpu{found[1]}" if found[1] else None
-            cause = " ".join(found[3].split())
-            message = f"{device or 'the GPU'} ({pci.address(found[2])}) did not answer: {cause}"
-            problem = Problem(kind="gpu", device=device, message=message)
+            problem = lost_gpu(found[1] and f"gpu{found[1]}", pci.address(found[2]), " ".join(found[3].split()))
         elif found := _DRIVER.search(line.text):
             problem = Problem(kind="driver", message=found[0])
         if problem:

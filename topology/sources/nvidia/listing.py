@@ -19,7 +19,7 @@ _NO_LINKS = re.compile(r"all links are inActive|does not have or support Nvlink"
 
 def read_listings(text: Text) -> Iterator[Facts]:
     facts = None
-    for lines in text.sections(_GPU):
+    for lines in text.sections(f".{{0,100}}?{_GPU}"):
         gpu = _gpu(text, lines)
         if facts is None or (gpu.index or 0) <= (facts.gpus[-1].index or 0):  # another output starts
             if facts:
@@ -60,9 +60,9 @@ def _set_links(text: Text, gpu: GpuFacts, links: list[Line]) -> None:
             rates.append(nvlink_gbyte_s(float(found[1])))
         elif found := _REMOTE.match(link.text):
             remotes.append(pci.address(found[1]) or pci.HIDDEN_SWITCH)
-        elif "inactive" in link.text.lower() or not link.text:  # Markdown hides "<inactive>" as a tag
-            down += 1
-        elif re.fullmatch(r"[0-9.]+\s*G?B?/?|<\w*|Remote.*", link.text):
+        elif "inactive" in link.text.lower() or not (link.text or text.ends_with(link)):
+            down += 1  # Markdown hides "<inactive>" as a tag, which leaves nothing
+        elif re.fullmatch(r"[0-9.]*\s*G?B?/?|<\w*|Remote.*", link.text):
             raise text.error(link, "the line is cut off")
         else:
             return  # one of nvlink's other reports, such as its counters

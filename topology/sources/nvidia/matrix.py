@@ -111,7 +111,7 @@ def _check_tails(text: Text, rows: list[_Row], columns: list[str]) -> None:
             raise text.error(row.line, "more affinity cells than the header has columns")
         if columns[-1:] == [_GPU_NUMA] and 0 < len(row.affinity) < len(columns):
             last, usual = row.affinity[-1], rows[0].affinity[-1:]
-            if last != "N/A" and (not last.isdigit() or usual == ["N/A"]):
+            if last != "N/A" and (not last.isdigit() or usual == ["N/A"] or text.ends_with(row.line)):
                 raise text.error(row.line, "the row is cut off inside its affinity cells")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from topology.hardware.links import nvlink_gbyte_s
 from topology.model.devices import Partition
-from topology.model.host import Problem
+from topology.model.host import Problem, lost_gpu
 from topology.model.ranges import set_bits
 from topology.sources import pci
 from topology.sources.facts import Facts, GpuFacts, Pair
@@ -67,9 +67,11 @@ def read_nvml(system: System) -> Facts:
         devices.append(device := _Device(system, index))
         _describe(device)
         if device.failure and device.failure.code != door.NVML_NO_PERMISSION:  # that one is merely not ours
-            at = f" ({device.gpu.pci})" if device.gpu.pci else ""
-            message = f"gpu{index}{at} did not answer: {device.failure.value}"
-            facts.problems.append(Problem(kind="gpu", device=f"gpu{index}", message=message))
+            after_hang = device.failure.code == door.NVML_HUNG and any(
+                d.failure == device.failure for d in devices[:-1]
+            )
+            cause = "not asked, since NVML hung" if after_hang else device.failure.value
+            facts.problems.append(lost_gpu(f"gpu{index}", device.gpu.pci, cause))
     answering = [device for device in devices if not device.failure]
     facts.gpus = [device.gpu for device in answering]
     lost = {device.gpu.pci for device in devices if device.failure and device.gpu.pci}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from topology.model.devices import Partition
+from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.nvidia import fields
@@ -42,6 +43,11 @@ _READINGS = {
     "clique": _Names("fabric.cliqueid", "fabric/cliqueId", "Fabric/CliqueId"),
 }
 _COLUMNS = {names.csv for names in _READINGS.values()} | {"index", "driver_version"}
+_CELL_SHAPES = dict.fromkeys(("index", "memory.total", "driver_version", "pcie.link.gen.max"), "[0-9]") | {
+    "name": r".*[0-9]|NVIDIA|Tesla|Quadro|GeForce|TITAN|GRID|Graphics",
+    "uuid": "GPU-",
+    "pci.bus_id": "[0-9A-Fa-f]+:",
+}
 _CSV_HEADING = re.compile(r"[a-z][\w.]*(?: \[[^\]]*\])?", re.IGNORECASE)
 _CSV_NAME = re.compile(r"(?i)\b(?:name|uuid|pci\.bus_id|memory\.total)\b")
 _NAMELESS_ROW = re.compile(r"\s*(?:[0-9]+, )?(?:NVIDIA|Tesla|Quadro|GeForce) [^,:]+, ")
@@ -77,6 +83,8 @@ def _slice(position: int, sms: str | None, memory: str | None) -> Partition:
 def _log(origin: str, gpus: list[GpuFacts], attached: str | None, driver: object, cuda: object) -> Facts:
     """A log of some of the GPUs does not say which indices they have."""
     facts = Facts("nvidia-smi -q", origin, gpus, lists_all=(values.count(attached) or 0) <= len(gpus))
+    if not facts.lists_all:
+        warn(f"{origin}: describes {len(gpus)} of {attached} GPUs; it is cut off, or was asked about some only")
     for name, version in (("driver", driver), ("cuda", cuda)):
         facts.software[name] = values.text(str(version or "").partition("[")[0])  # 610 appends a notice
     for position, gpu in enumerate(gpus):
@@ -155,7 +163,12 @@ def _csv_header(line: Line) -> tuple[list[str], str] | None:
         cells = _cells(line, separator)
         names = [cell.partition(" [")[0].lower().removeprefix("gpu_") for cell in cells]
         plain = all(_CSV_HEADING.fullmatch(cell) for cell in cells if cell)
-        if plain and len(_COLUMNS.intersection(names)) >= (1 if "." in line.text else 2) and len(cells) > 1:
+        if (
+            plain
+            and "pid" not in names
+            and len(_COLUMNS.intersection(names)) >= (1 if "." in line.text else 2)
+            and len(cells) > 1
+        ):
             return names, separator
     return None
 
@@ -163,25 +176,28 @@ def _csv_header(line: Line) -> tuple[list[str], str] | None:
 def _table(text: Text, header: Line, lines: list[Line], columns: list[str], separator: str) -> Facts:
     facts = Facts("nvidia-smi --query-gpu", text.at(header))
     needed = max(position for position, name in enumerate(columns) if name in _COLUMNS) + 1
+    with_unit = None
     for line in lines:
         cells = _cells(line, separator)
-        if not any(cells):
+        if not any(cells) or "Unable to determine" in line.text:
             continue
-        if sum(map(bool, cells)) < 2 or _csv_header(line) or "nvidia-smi" in line.text:
+        row = dict(zip(columns, cells))
+        if _csv_header(line) or not _is_row(row):
             break
         if len(cells) < needed or any(cells[len(columns) :]):
-            if facts.gpus and not _looks_like_row(cells):
-                break
             raise text.error(line, f"{len(cells)} cells, where the header has {len(columns)}")
-        row = dict(zip(columns, cells))
+        if (memory := row.get("memory.total", ""))[:1].isdigit():
+            if with_unit and not memory.endswith("B"):
+                raise text.error(line, "the row is cut off inside its memory size")
+            with_unit = memory.endswith("B")
         for name in ("memory.total", "compute_cap"):
             row[name] = _spreadsheet_number(row.get(name, ""), whole=name == "memory.total")
         index = values.index(row.get("index", len(facts.gpus)))
         gpu = _gpu(index, {reading: row.get(names.csv) for reading, names in _READINGS.items()})
         if any(_repeats(gpu, other) for other in facts.gpus):
             break  # `--loop` prints the same GPUs again
-        if index is None and not (gpu.uuid or gpu.pci):
-            raise text.error(line, f"{row['index']!r} is no GPU index")
+        if facts.gpus and "timestamp" in row and not (gpu.uuid or gpu.pci or "index" in row):
+            raise text.error(line, "a second GPU or a second sample? Query index, uuid or pci.bus_id too")
         facts.gpus.append(gpu)
         facts.software["driver"] = values.text(row.get("driver_version"))
     if not facts.gpus:
@@ -189,8 +205,10 @@ def _table(text: Text, header: Line, lines: list[Line], columns: list[str], sepa
     return facts
 
 
-def _looks_like_row(cells: list[str]) -> bool:
-    return cells[0].isdigit() or any(cell.startswith(("NVIDIA ", "Tesla ", "GPU-")) for cell in cells)
+def _is_row(row: dict[str, str]) -> bool:
+    """Whether each cell could be of its column, as those of a sentence with commas could not."""
+    readings = [(name, cell) for name, cell in row.items() if name in _CELL_SHAPES and values.text(cell)]
+    return bool(readings) and all(re.match(_CELL_SHAPES[name], cell) for name, cell in readings)
 
 
 def _repeats(gpu: GpuFacts, other: GpuFacts) -> bool:
