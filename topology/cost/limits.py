@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from topology.cost.paths import missing_figure
-from topology.hardware.catalogue import Architecture, Dtype, architecture, identify, product
+from topology.hardware.catalogue import Architecture, Catalogue, Dtype, architecture, catalogue, identify, product
 from topology.hardware.partitions import partition_share
 from topology.hardware.peaks import datasheet_peaks, tensor_ops
 from topology.model.devices import Gpu, Partition
@@ -70,7 +70,8 @@ class Limits:
     def best_tflops(self, dtype: object) -> float:
         """The rate of whichever unit has this dtype."""
         name = dtype_name(dtype)
-        return self.tflops(name, tensor_cores=name in self.tensor_tflops or name not in self.vector_tflops)
+        on_vector_units = name in self.vector_tflops and name not in (*self.tensor_tflops, "fp32")
+        return self.tflops(name, tensor_cores=not on_vector_units)
 
     def fma_per_cycle(self, dtype: object, tensor_cores: bool = True) -> float:
         """Multiply-adds a cycle on one SM or CU."""
@@ -126,9 +127,24 @@ def limits(gpu: Gpu | str, partition: str | None = None) -> Limits:
     A name may end in a MIG profile, as CUDA's do: "NVIDIA A100 80GB PCIe MIG 1g.10gb".
     """
     if isinstance(gpu, Gpu):
-        return limits_of(gpu, partition, gpu.id)
+        return limits_of(gpu, partition, gpu.id) if partition else gpu.derive(_whole_limits)
     if not isinstance(gpu, str):
         raise TopologyError(f"{gpu!r} is neither a Gpu nor the name of a model")
+    known = catalogue().derive(_named_limits)  # planners ask in their inner loop
+    if (gpu, partition) not in known:
+        known[gpu, partition] = _model_limits(gpu, partition)
+    return known[gpu, partition]
+
+
+def _whole_limits(gpu: Gpu) -> Limits:
+    return limits_of(gpu, None, gpu.id)
+
+
+def _named_limits(_: Catalogue) -> dict[tuple[str, str | None], Limits]:
+    return {}
+
+
+def _model_limits(gpu: str, partition: str | None) -> Limits:
     name, _, profile = gpu.partition(" MIG ")
     model = product(name)
     slices = (Partition(id=profile, profile=profile),) if profile else ()

@@ -24,7 +24,7 @@ _VENDOR_WORDS = re.compile(r"^((nvidia|amd|tesla|instinct|geforce)-)+")
 
 
 class Architecture(Record):
-    """Operations are per SM (or CU) and clock, and a multiply-add is two."""
+    """Operations are per SM (or CU) and clock, and a multiply-add is two. `l2_mib` is the largest part's."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -38,6 +38,7 @@ class Architecture(Record):
     shared_banks: Count = 32
     memory_transfers: Count = 2
     link_gbyte_s: Positive | None = None
+    l2_mib: Positive | None = None
     l2_banks: Count | None = None
     l2_mib_per_die: Count | None = None
     cus_per_sqc: Count | None = None
@@ -47,7 +48,8 @@ class Product(Record):
     """A datasheet. Rates are dense, and links are NVLink or xGMI, each in one direction.
 
     `mhz` and `tensor_mhz` are the clocks behind the published peaks, which can be below the driver's
-    maximum. `rack_nvlink` marks a GPU whose NVLink can span hosts. `unconfirmed` lists the fields that no
+    maximum. `wiring` is the usual one: a "pcie" product with links takes an optional bridge.
+    `rack_nvlink` marks a GPU whose NVLink can span hosts. `unconfirmed` lists the fields that no
     source confirms.
     """
 

@@ -1,0 +1,125 @@
+"""TensorRT-LLM's `ClusterInfo`: one set of whole numbers for every GPU, so a mixed cluster gets its slowest."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from topology.cost.collectives import collective_time_us
+from topology.cost.collectives.algorithms import parameters_of
+from topology.cost.collectives.groups import Shape, shapes_of
+from topology.cost.limits import Limits, limits_of
+from topology.cost.matmul import library
+from topology.cost.nics import NicChoice
+from topology.cost.paths import missing_figure
+from topology.cost.routes import needs_of
+from topology.hardware.catalogue import architecture
+from topology.model.document import Topology
+from topology.model.errors import MissingFigureError, TopologyError, warn
+from topology.model.names import name_some
+from topology.model.ranks import Rank
+
+_DTYPES = {"int4": "int4", "int8": "int8", "fp8": "fp8", "float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
+# The rows of its built-in table. The catalogue's keys are spelled the same.
+_KEYS = {"A100-SXM-80GB", "A100-SXM-40GB", "A100-PCIe-80GB", "A100-PCIe-40GB", "H100-SXM", "H100-PCIe", "H20"}
+_KEYS |= {"H200-SXM", "H200-NVL", "A40", "A30", "A10", "A10G", "L40S", "L40", "L20", "L4", "L2"}
+
+
+def _kinds_of_host(t: Topology) -> list[list[Rank]]:
+    """The ranks of one host of each kind."""
+    if not t.ranks:
+        raise TopologyError("there is no GPU to describe to TensorRT-LLM")
+    by_host: dict[str, list[Rank]] = {}
+    for rank in t.ranks:
+        by_host.setdefault(rank.host, []).append(rank)
+    kinds = {(t.host(name).layout.id, *(rank[3:] for rank in ranks)): ranks for name, ranks in by_host.items()}
+    return list(kinds.values())
+
+
+def _devices(t: Topology) -> list[Limits]:
+    """Each kind of device in use, the slowest first."""
+    ranks = (rank for ranks in _kinds_of_host(t) for rank in ranks)
+    found = (limits_of(t.host(r.host).layout.gpu_by_id[r.gpu], r.partition, f"{r.host}/{r.gpu}") for r in ranks)
+    return sorted({device.name: device for device in found}.values(), key=lambda device: device.best_tflops("fp16"))
+
+
+def cluster_key(t: Topology) -> str | None:
+    """The row of TensorRT-LLM's own table for the slowest GPU, if it has one."""
+    name = _devices(t)[0].name
+    return name if name in _KEYS else None
+
+
+def _tflops(device: Limits, dtype: str) -> int:
+    try:
+        return int(device.best_tflops(dtype))
+    except TopologyError:
+        return 0  # its way of saying "no such unit"
+
+
+def _intra_gbyte_s(t: Topology, ranks: list[Rank], shape: Shape) -> float:
+    """A GPU's whole NVLink or xGMI bandwidth if those join the host's GPUs, and else its PCIe link's."""
+    layout, rates = t.host(ranks[0].host).layout, []
+    for gpu in {rank.gpu for rank in ranks}:
+        fast = [
+            k for k in layout.links if k.kind in ("nvlink", "xgmi") and gpu in (k.a, k.b) and layout.kinds[k.b] != "cpu"
+        ]
+        links = fast if fast and shape.medium != "pcie" else [layout.uplinks[gpu]]
+        if unrated := [link for link in links if link.unrated]:
+            raise missing_figure(f"the bandwidth of {ranks[0].host}/{gpu}", needs_of(unrated[0]))
+        rates.append(sum(link.bandwidth_gbyte_s or 0 for link in links))
+    return min(rates)
+
+
+def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
+    """The bandwidth of a GPU to other hosts, and the latency. One host says what its own NICs could do."""
+    firsts = list({rank.host: rank.index for rank in t.ranks}.values())
+    if len(firsts) > 1:
+        (shape,) = shapes_of(t, [range(len(t.ranks))])
+        rate = shape.egress.gbyte_s / shape.per_island if shape.islands > 1 else shape.ring.gbyte_s
+        return rate, collective_time_us(t, "sendrecv", 0, (firsts[0], firsts[-1]))
+    layout = t.host(kinds[0][0].host).layout
+    rates = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]
+    if not rates or not all(rates):
+        warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
+    (shape,) = shapes_of(t, [[0]])
+    local, net = parameters_of(shape)
+    return sum(rates) / 8 / len(t.ranks), local.direct_us + net.base_us + net.hop_us
+
+
+def cluster_info(t: Topology) -> dict[str, Any]:
+    """The keyword arguments of `ClusterInfo`. The efficiencies are those that our cost models fitted."""
+    kinds, devices = _kinds_of_host(t), _devices(t)
+    shapes = [shapes_of(t, [[rank.index for rank in ranks]])[0] for ranks in kinds]
+    intra = [_intra_gbyte_s(t, ranks, shape) for ranks, shape in zip(kinds, shapes)]
+    if len(devices) > 1 or len(set(intra)) > 1:
+        warn(f"the cluster is mixed ({name_some([d.name for d in devices])}), so each figure is the lowest of them")
+    if not all(device.memory_bytes and device.memory_gbyte_s for device in devices):
+        raise MissingFigureError("a GPU's memory size or bandwidth is unknown; GPUTOPO_CATALOGUE can add it")
+    inter_gbyte_s, inter_us = _inter(t, kinds)
+    arch = architecture(devices[0].arch)
+    matmul = library.parameters_of(arch.generation if arch else "")
+    pairs = ([rank.index for rank in ranks[:2]] for ranks in kinds)
+    return {
+        "inter_node_bw_per_device": math.floor(inter_gbyte_s) or math.ceil(inter_gbyte_s),
+        "intra_node_bw_per_device": math.floor(min(intra)) or 1,
+        "inter_node_latency": math.ceil(inter_us),
+        "intra_node_latency": math.ceil(max(collective_time_us(t, "sendrecv", 0, pair) for pair in pairs)),
+        "intra_node_sharp": all(shape.nvls for shape in shapes),
+        "inter_node_sharp": bool(t.fabric and t.fabric.switches and all(s.sharp for s in t.fabric.switches)),
+        "memory_bw": int(min(device.memory_gbyte_s or 0 for device in devices)),
+        "memory_budget_per_device": min(device.memory_bytes or 0 for device in devices) >> 30,
+        "math_throughput": {name: min(_tflops(device, dtype) for device in devices) for name, dtype in _DTYPES.items()},
+        "memory_efficiency": matmul.memory_efficiency,
+        "math_efficiency": round(matmul.compute_efficiency / (1 + matmul.throttle), 3),
+        "communication_efficiency": min(parameters_of(shape)[0].efficiency for shape in shapes),
+    }
+
+
+def chunks(t: Topology) -> Iterator[str]:
+    yield json.dumps(cluster_info(t), indent=2) + "\n"
+
+
+def key_chunks(t: Topology) -> Iterator[str]:
+    if (key := cluster_key(t)) is None:
+        raise TopologyError(f"TensorRT-LLM has no key for {_devices(t)[0].name}; export --to cluster-info instead")
+    yield f"{key}\n"
