@@ -101,7 +101,7 @@ def test_a_rank_that_never_comes_is_named(jobs, hosts, launch):
     assert "missing ranks 3:" in said(ended, hosts)
     assert "is waiting for" in said(ended, hosts)
     assert not any((folder / "machine.json").exists() for folder in hosts)
-    assert topology.load(next(iter(hosts)) / "machine.json.partial").problems
+    assert topology.load(next(iter(hosts)) / "machine.json.partial").missing_ranks == (3,)
 
 
 def test_solo_files_merge_to_the_gathered_result(jobs, hosts, tmp_path):

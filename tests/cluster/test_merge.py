@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.machines import H100
 from tests.support.sysfs import hgx
-from topology import TopologyError, TopologyWarning, merge, path
+from topology import TopologyError, TopologyWarning, assume, merge, path
 from topology.cluster.launchers import Launch, as_rank, find_launch
 from topology.host.build import build_view
 from topology.model.storage import dumps, loads
@@ -154,3 +154,17 @@ def test_the_innermost_launcher_is_found(environment, expected):
 def test_a_bad_rank_is_refused(number):
     with pytest.raises(TopologyError, match="RANK is"):
         find_launch({"RANK": number, "WORLD_SIZE": "4"})
+
+
+def test_a_bare_matrix_joins_a_full_view_and_its_assumption_yields(read):
+    guessed = assume(read(H100.smi()["topo -m"], hostname="a"), gpu="A100-SXM-80GB")
+    t = merge([guessed, alone("a", named=True)])
+    assert [(gpu.product, gpu.arch, gpu.sm_count) for gpu in t.hosts[0].gpus] == [("H100-SXM", "sm_90", 132)] * 8
+    assert path(t, 0, 1).bandwidth_gbyte_s == 450
+    with pytest.raises(TopologyError, match="cannot be matched"):
+        merge([guessed, alone("a", (0, 1), named=True)])
+
+
+def test_views_that_assume_different_things_are_refused():
+    with pytest.raises(TopologyError, match="nic_gbit_s=100 and nic_gbit_s=25"):
+        merge(assume(alone(), nic_gbit_s=rate) for rate in (25, 100))

@@ -8,11 +8,12 @@ from topology.cluster.sets import DisjointSets
 from topology.cluster.union import unite
 from topology.hardware.catalogue import identify
 from topology.model.cabling import Cabling
+from topology.model.calibration import Calibration
 from topology.model.document import Topology, assemble, with_hosts
 from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
 from topology.model.host import Host
-from topology.model.ranges import name_some, natural_order
+from topology.model.names import name_some, natural_order
 from topology.model.ranks import decide
 from topology.model.storage import collector_paused
 
@@ -23,7 +24,9 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         views: list[Host] = []
         world_sizes: set[int | None] = set()
         fabrics: list[Fabric] = []
+        calibrations: set[Calibration] = set()
         for t in topologies:
+            calibrations.update(t.calibrations)
             views += t.hosts
             world_sizes.add(t.world_size)
             if t.fabric and t.fabric not in fabrics:
@@ -34,8 +37,16 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
             raise TopologyError("the documents have different fabrics; choose one with --fabric")
         world_size = _one_world(world_sizes)
         hosts = _settle([unite(group) for group in _by_host(views)], world_size)
-        merged = assemble(hosts, world_size=world_size, fabric=fabric or next(iter(fabrics), None))
+        fabric = fabric or next(iter(fabrics), None)
+        merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_each(calibrations))
         return _join_fabric(merged) if merged.fabric else merged
+
+
+def _one_each(calibrations: set[Calibration]) -> tuple[Calibration, ...]:
+    by_subject = {calibration.subject: calibration for calibration in sorted(calibrations, key=repr)}
+    if len(by_subject) < len(calibrations):
+        warn("the documents have different calibrations of the same kind of run; one of each is kept")
+    return tuple(sorted(by_subject.values(), key=lambda calibration: repr(calibration.subject)))
 
 
 def _one_world(sizes: set[int | None]) -> int | None:

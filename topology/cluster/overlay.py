@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from topology.cluster.sets import DisjointSets
 from topology.host.tree import links_between_cpus
 from topology.model.layout import Layout, Link, Node
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 from topology.model.record import Basis, Record
 
 _R = TypeVar("_R", bound=Record)
@@ -15,7 +15,8 @@ Names = dict[str, str]
 """From a view's ids to the united host's."""
 
 
-def first(values: Iterable[Any]) -> Any:
+def any_known(values: Iterable[Any]) -> Any:
+    """An arbitrary one of the known values, but the same one in whatever order they come."""
     return min((value for value in values if value not in (None, ())), key=repr, default=None)
 
 
@@ -23,7 +24,7 @@ def blend(records: Sequence[_R]) -> _R:
     """Each field from whichever record has it."""
     if all(record == records[0] for record in records):
         return records[0]
-    fields = ((name, first(getattr(r, name) for r in records)) for name in type(records[0]).model_fields)
+    fields = ((name, any_known(getattr(r, name) for r in records)) for name in type(records[0]).model_fields)
     blended = {name: value for name, value in fields if value is not None}
     if "cpus" in blended:  # each process may have seen only its own cpuset
         blended["cpus"] = tuple(sorted({cpu for record in records for cpu in dict(record)["cpus"]}))

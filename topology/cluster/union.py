@@ -5,26 +5,28 @@ Every choice between views goes by content alone, so the result depends on neith
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar
 
-from topology.cluster.overlay import Names, blend, first, overlay
+from topology.cluster.overlay import Names, any_known, blend, overlay
 from topology.host.figures import with_figures
 from topology.model.devices import Gpu, Nic, Partition
 from topology.model.errors import TopologyError
 from topology.model.host import Host, Process, make_host
 from topology.model.layout import Layout
-from topology.model.ranges import natural_order
+from topology.model.names import natural_order
 from topology.model.record import Record
 from topology.sources.pci import address_order
 
 _R = TypeVar("_R", bound=Record)
+_FROM_PRODUCT = ("product", "vendor", "arch", "sm_count", "sm_count_basis", "peaks")
 _OWN_FIELDS = ("reported_name", "boot_id", "address", "memory_bytes", "nvlink_domain")
 
 
 def unite(views: Sequence[Host]) -> Host:
     if len(views) == 1:
         return views[0]
-    own: dict[str, Any] = {field: first(getattr(view, field) for view in views) for field in _OWN_FIELDS}
+    own: dict[str, Any] = {field: any_known(getattr(view, field) for view in views) for field in _OWN_FIELDS}
     own |= {
         "name": min((view.name for view in views), key=natural_order),
         "software": blend(found) if (found := [view.software for view in views if view.software]) else None,
@@ -83,6 +85,10 @@ def _layout(views: Sequence[Host], names: list[Names]) -> Layout:
         for layout, renamed in zip(layouts, names)
         for a, b in layout.no_peer_access
     }
+    assumptions = sorted({item for layout in layouts for item in layout.assumptions.items()})
+    for (key, one), (same, other) in pairwise(assumptions):
+        if key == same:
+            raise TopologyError(f"two views of {views[0].name} assume {key}={one} and {key}={other}")
     whole = Layout(
         cpu=blend([layout.cpu for layout in layouts]),
         gpus=tuple(gpus),
@@ -90,8 +96,8 @@ def _layout(views: Sequence[Host], names: list[Names]) -> Layout:
         nodes=tuple(nodes),
         links=tuple(links),
         no_peer_access=tuple((a, b) for a, b in sorted(refused, key=lambda pair: [*map(natural_order, pair)])),
-        virtual_machine=first(layout.virtual_machine for layout in layouts),
-        assumptions=dict(sorted(item for layout in layouts for item in layout.assumptions.items())),
+        virtual_machine=any_known(layout.virtual_machine for layout in layouts),
+        assumptions=dict(assumptions),
     )
     return with_figures(whole)
 
@@ -115,17 +121,38 @@ def _ids(groups: dict[str, list[tuple[int, Any]]], prefix: str, order: Callable[
     return min(whole, key=repr) if whole else {key: f"{prefix}{n}" for n, key in enumerate(sorted(groups, key=order))}
 
 
-def _gpus(views: Sequence[Host], names: list[Names]) -> list[Gpu]:
+def _gpu_identity(views: Sequence[Host]) -> Callable[[Gpu], str]:
+    """A bare matrix names no GPU, and joins by number a view that has as many."""
     address_of = {gpu.uuid: gpu.pci for view in views for gpu in view.gpus if gpu.uuid and gpu.pci}
-    groups = _group((view.gpus for view in views), lambda g: g.pci or address_of.get(g.uuid or "") or g.uuid or g.id)
+
+    def own(gpu: Gpu) -> str | None:
+        return gpu.pci or address_of.get(gpu.uuid or "") or gpu.uuid
+
+    numbered = {(gpu.id, own(gpu)) for view in views for gpu in view.gpus}
+    known = {name: key for name, key in numbered if key}
+    bare = {name for name, key in numbered if not key}
+    if known and bare and (bare != known.keys() or len(numbered) != 2 * len(bare)):
+        raise TopologyError(f"the GPUs in two views of {views[0].name} cannot be matched; read both with one --from")
+    return lambda gpu: own(gpu) or known.get(gpu.id, gpu.id)
+
+
+def _firmest(records: list[_R], assumed: Callable[[_R], object]) -> list[_R]:
+    """An assumption fills a gap in its own view, and must not override what another view was told."""
+    return [record for record in records if not assumed(record)] or records
+
+
+def _gpus(views: Sequence[Host], names: list[Names]) -> list[Gpu]:
+    groups = _group((view.gpus for view in views), _gpu_identity(views))
     ids, gpus = _ids(groups, "gpu", address_order), []
     for key, members in groups.items():
-        seen = [gpu for _, gpu in members if not gpu.hidden] or [gpu for _, gpu in members]
+        seen = _firmest([gpu for _, gpu in members], lambda gpu: gpu.hidden)
         if len({gpu.uuid for gpu in seen} - {None}) > 1:
             raise TopologyError(f"two views of {views[0].name} have different GPUs at {key}; name them with --hostname")
         for view, gpu in members:
             names[view][gpu.id] = ids[key]
-        gpu = blend(seen).replace(id=ids[key], peers_known=any(gpu.peers_known for gpu in seen))
+        rated = blend(_firmest(seen, lambda gpu: not gpu.peaks or gpu.peaks.basis in ("assumed", "derived")))
+        figures = {name: getattr(rated, name) for name in _FROM_PRODUCT}
+        gpu = blend(seen).replace(**figures, id=ids[key], peers_known=any(gpu.peers_known for gpu in seen))
         gpus.append(_with_partitions(gpu, members, names))
     return sorted(gpus, key=lambda gpu: natural_order(gpu.id))
 
@@ -151,7 +178,7 @@ def _nics(views: Sequence[Host], names: list[Names]) -> list[Nic]:
     named = {nic.pci: nic.id for view in views for nic in view.nics if nic.pci and nic.id != nic.pci}
     nics = []
     for key, members in _group((view.nics for view in views), lambda nic: named.get(nic.id, nic.id)).items():
-        nics.append(blend([nic for _, nic in members if nic.id == key]))
+        nics.append(blend(_firmest([nic for _, nic in members if nic.id == key], lambda nic: nic.basis != "reported")))
         for view, nic in members:
             names[view][nic.id] = key
     return nics

@@ -8,13 +8,14 @@ from pathlib import Path
 from topology.cluster.gather import mpi
 from topology.cluster.gather.exchange import exchange
 from topology.cluster.gather.job import Job, Progress, digest
+from topology.cluster.gather.roll_call import RollCall
 from topology.cluster.gather.stores import DirectoryStore, paddle_store, torch_store
 from topology.cluster.gather.watchdog import State, supervise
 from topology.cluster.launchers import Launch
 from topology.model.document import Topology
 from topology.model.errors import IncompleteError, TopologyError
 from topology.model.ranks import name_ranks
-from topology.model.storage import dumps, loads
+from topology.model.storage import loads
 
 _MODULES = {"torch": "torch", "paddle": "paddle", "mpi": "mpi4py"}
 _OWN_CHANNELS = {"torchrun": "torch", "paddle": "paddle", "mpirun": "mpi"}
@@ -22,9 +23,9 @@ _TCP_STORES = {"torch": torch_store, "paddle": paddle_store}
 
 
 def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
-    """Every rank must come to the same answer, so it rests on the job's variables alone.
+    """Every rank must come to the same answer, so either all hosts are `named` by the user, or none.
 
-    A host that the user has `named` may be a container, which shares no folder with its neighbours.
+    Named hosts may be containers on one machine, which the launcher takes for one host but which share no folder.
     """
     if wanted != "auto":
         if wanted in _MODULES and not find_spec(_MODULES[wanted]):
@@ -52,29 +53,36 @@ def gather(
     launch = job.launch
     key = f"gputopo-{digest(name, launch.job, launch.world_size)}"
     directory = DirectoryStore(folder / f".{key}")
-    roll_call = mpi.RollCall(directory, job) if channel == "mpi" else None
+    roll_call = RollCall(directory, job)
 
     def work(progress: Progress) -> None:
-        if roll_call:
+        if channel == "mpi":
             mpi.exchange_over_mpi(job, progress)
         elif channel == "dir":
             exchange(directory, job, progress)
         else:
             exchange(_TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + 5), job, progress)
 
+    def while_waiting() -> None:
+        tick(state.whom)
+        if not state.informed:
+            roll_call.tick()
+
     first = name_ranks([0] if launch.rank else range(1, launch.world_size))
-    state = State("MPI to start on every rank" if roll_call else first, dumps(job.own).encode())
-    supervise(work, state, job.deadline, lambda: tick(state.whom))
+    state = State("MPI to start on every rank" if channel == "mpi" else first)
+    supervise(work, state, job.deadline, while_waiting)
     if state.ended:
-        if roll_call:
-            roll_call.end()
+        roll_call.leave()
         if state.error:
             raise state.error
         return
-    if state.document:
+    whom = f"missing {state.whom}"
+    if not state.informed:
+        keep(present := roll_call.present())
+        whom = f"missing {name_ranks(present.missing_ranks)}" if present.missing_ranks else "every rank has started"
+    elif state.document:
         keep(loads(state.document, "the partial result"))
-    whom = roll_call.missing() if roll_call else state.whom
-    raise IncompleteError(f"missing {whom}: {_cause(job, state, channel, folder)}")
+    raise IncompleteError(f"{whom}: {_cause(job, state, channel, folder)}")
 
 
 def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
@@ -82,10 +90,10 @@ def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
         return "stopped by a signal while waiting"
     if state.broken:
         return f"the {channel} channel broke, as it does when rank 0 is gone ({state.broken})"
-    cause = f"no answer within {job.deadline.seconds:g} s"
+    cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"
     if channel == "dir":
         cause += f"; all hosts must share {folder.absolute()} (--gather-dir)"
         cause += "" if job.unique else ", and jobs that run at once in it each need a --job-id"
-    elif channel == "mpi":
+    elif not state.informed:
         cause += f" (ranks on hosts that do not share {folder.absolute()} look missing too)"
     return cause

@@ -27,6 +27,7 @@ CLASH = "another job is gathering in the same place; give each job its own --job
 _SETTLE_S = 1.0  # for a job without an id: time for a second job's ranks to show themselves
 _LINGER_S = 10.0  # for ranks that write nothing to notice the end, before the store goes
 _SNAPSHOT_S = 0.3
+_SILENCE_S = 4.0  # after which rank 0 is itself the one that is waited for
 
 
 def exchange(store: Store, job: Job, progress: Progress) -> None:
@@ -64,12 +65,15 @@ class _Rank:
 
 
 class _Leader(_Rank):
-    def run(self) -> None:
+    def __init__(self, store: Store, job: Job, progress: Progress) -> None:
+        super().__init__(store, job, progress)
         self._documents = {0: self.job.own}
         self._writers = {self.job.destination: 0}
         self._layouts: dict[str, bytes | None] = {}
         self._damaged: set[int] = set()
-        self._snapshots = 0
+        self._status: dict[str, Any] = {"waiting": "", "snapshot": 0, "beat": 0}
+
+    def run(self) -> None:
         self.store.claim(f"{self.call}.rank-0", b"{}")
         self.store.put("call", self.call.encode())
         try:
@@ -96,7 +100,7 @@ class _Leader(_Rank):
             self.put("done-0", error=str(error), incomplete=isinstance(error, IncompleteError))
             raise
         finally:
-            self.progress.learnt(None)
+            self.progress.keep_nothing()
         self.put("done-0", error=None)
 
     def _collect(self) -> None:
@@ -112,6 +116,9 @@ class _Leader(_Rank):
                 self._report(missing)
                 # Merging a large job takes time, which must not crowd out the collecting.
                 reported, next_report = state, started + max(_SNAPSHOT_S, 5 * (time.monotonic() - started))
+            if self._status["snapshot"] and (beat := int(self.job.deadline.elapsed_s)) != self._status["beat"]:
+                self._status["beat"] = beat  # shows that rank 0 itself is alive
+                self.put("status", **self._status)
         if not self.job.unique:
             time.sleep(min(_SETTLE_S, self.job.deadline.remaining_s / 4))
             self._check_for_clash()
@@ -128,11 +135,11 @@ class _Leader(_Rank):
             return False
         try:
             message = self.get(f"rank-{rank}")
-            key = message["layout"]
+            key, document = message["layout"], message["document"]
             layout = self._layouts[key] = self._layouts.get(key) or self.store.get(f"{self.call}.layout-{key}")
             if layout is None:
                 return False
-            self._documents[rank] = rejoin(key, layout, message["document"], rank)
+            self._documents[rank] = rejoin(key, layout, document, rank)
             writer = self._writers.setdefault(message["destination"], rank)
             self.put(f"echo-{rank}", nonce=message["nonce"], writer=writer)
         except (KeyError, TypeError, ValueError, TopologyError):
@@ -150,9 +157,9 @@ class _Leader(_Rank):
             warnings.simplefilter("ignore")  # the final merge will give them once
             so_far = dumps(merge(self._documents.values())).encode()
         self.progress.learnt(so_far)
-        self._snapshots += 1
         self.store.put(f"{self.call}.snapshot", so_far)
-        self.put("status", waiting=whom, snapshot=self._snapshots)
+        self._status |= {"waiting": whom, "snapshot": self._status["snapshot"] + 1}
+        self.put("status", **self._status)
 
     def _await_others(self, writers: set[int]) -> None:
         """The store must outlive its readers. Only a rank that has a file to write is waited for to the end."""
@@ -171,7 +178,7 @@ class _Follower(_Rank):
         rank = self.job.launch.rank
         writer = self._publish()
         if writer != rank:
-            self.progress.learnt(None)
+            self.progress.keep_nothing()
         outcome: dict[str, Any] = {"error": None}
         try:
             _raise_reported(self._await_result(keeps_snapshots=writer == rank))
@@ -210,14 +217,17 @@ class _Follower(_Rank):
                     self.put("clash", by=rank)  # harmless, if the call is a stale one
 
     def _await_result(self, keeps_snapshots: bool) -> dict[str, Any]:
-        seen = None
-        polls = _polls()
+        last: dict[str, Any] = {}
+        heard, polls = time.monotonic(), _polls()
         while not (status := self.get("status")).get("final"):
-            if status and status["snapshot"] != seen:
-                seen = status["snapshot"]
+            if status and status != last:
                 self.progress.waiting(status["waiting"])
-                if keeps_snapshots and (snapshot := self.store.get(f"{self.call}.snapshot")):
+                is_new = keeps_snapshots and status["snapshot"] != last.get("snapshot")
+                if is_new and (snapshot := self.store.get(f"{self.call}.snapshot")):
                     self.progress.learnt(snapshot)
+                last, heard = status, time.monotonic()
+            elif last and time.monotonic() - heard > _SILENCE_S:
+                self.progress.waiting(f"{name_ranks([0])} (silent since it was waiting for {last['waiting']})")
             next(polls)
         return status
 
@@ -226,7 +236,7 @@ class _Follower(_Rank):
         try:
             self.job.deliver(result)
         finally:
-            self.progress.learnt(None)
+            self.progress.keep_nothing()
         require_complete(result)
 
     def _await_writer(self, writer: int) -> dict[str, Any]:

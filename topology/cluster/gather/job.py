@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -18,8 +19,25 @@ class Progress(Protocol):
 
     def waiting(self, whom: str) -> None: ...
 
-    def learnt(self, document: bytes | None) -> None:
-        """The best partial result; or None, where another process of this host keeps that."""
+    def learnt(self, document: bytes) -> None:
+        """The best partial result, as rank 0 has merged it."""
+
+    def keep_nothing(self) -> None:
+        """This rank has no partial result to write: its file is written, or is another rank's task."""
+
+
+class ChannelError(Exception):
+    """The library that carries the gathering failed, as torch and Paddle do when rank 0 is gone."""
+
+
+@contextmanager
+def foreign_errors() -> Iterator[None]:
+    try:
+        yield
+    except TopologyError:
+        raise
+    except Exception as error:
+        raise ChannelError((str(error).strip() or type(error).__name__).splitlines()[0][:200]) from error
 
 
 @dataclass(frozen=True)

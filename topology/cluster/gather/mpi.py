@@ -1,16 +1,13 @@
 """Gathering through mpi4py, with buffers only: its object calls would unpickle."""
 
 from array import array
-from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
 from topology.cluster.gather.collective import Group, gather_documents
-from topology.cluster.gather.job import Job, Progress
-from topology.cluster.gather.stores import DirectoryStore
+from topology.cluster.gather.job import Job, Progress, foreign_errors
 from topology.model.document import require_complete
 from topology.model.errors import TopologyError
-from topology.model.ranks import name_ranks
 
 
 class MpiGroup:
@@ -29,7 +26,8 @@ class MpiGroup:
 
 
 def exchange_over_mpi(job: Job, progress: Progress) -> None:
-    from mpi4py import MPI
+    with foreign_errors():
+        from mpi4py import MPI
 
     group = MpiGroup(MPI.COMM_WORLD)
     try:
@@ -51,23 +49,7 @@ def _exchange(group: Group, job: Job, progress: Progress) -> None:
             job.deliver(result)
         except TopologyError as error:
             failure = str(error)
-    progress.learnt(None)
+    progress.keep_nothing()
     if failure := group.all_gather(failure.encode())[writer].decode():
         raise TopologyError(failure)
     require_complete(result)
-
-
-class RollCall:
-    """MPI's start-up waits for every rank and names none, so each also leaves a mark in the directory."""
-
-    def __init__(self, store: DirectoryStore, job: Job) -> None:
-        self._store, self._launch = store, job.launch
-        with suppress(TopologyError):
-            store.put(f"present-{job.launch.rank}", b"")
-
-    def missing(self) -> str:
-        absent = [rank for rank in range(self._launch.world_size) if self._store.get(f"present-{rank}") is None]
-        return name_ranks(absent) if absent else "an answer from MPI, though every rank has started"
-
-    def end(self) -> None:
-        self._store.clear()

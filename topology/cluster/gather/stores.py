@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol
 
+from topology.cluster.gather.job import foreign_errors
 from topology.model.errors import TopologyError
 
 
@@ -56,13 +57,23 @@ class DirectoryStore:
         except FileExistsError:
             return False
         except FileNotFoundError:
-            return False  # another job's rank 0 has just cleared the folder
+            return False  # the folder has just been cleared
         except OSError as error:
             raise TopologyError(f"cannot gather in {self._folder.parent}: {error.strerror}") from None
         finally:
             with suppress(OSError):
                 draft.unlink()
         return True
+
+    def exists(self) -> bool:
+        return os.path.isdir(self._folder)
+
+    def discard(self, *keys: str) -> None:
+        """Remove these, and the folder if nothing else is in it."""
+        with suppress(OSError):
+            for key in keys:
+                (self._folder / key).unlink(missing_ok=True)
+            self._folder.rmdir()
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -74,16 +85,19 @@ class TcpStore:
     def __init__(self, store: Any, prefix: str) -> None:
         self._store, self._prefix = store, prefix
 
+    @foreign_errors()
     def get(self, key: str) -> bytes | None:
         if not self._store.add(f"{self._prefix}/{key}/set", 0):
             return None
         value: bytes = self._store.get(f"{self._prefix}/{key}")
         return value
 
+    @foreign_errors()
     def put(self, key: str, value: bytes) -> None:
         self._store.set(f"{self._prefix}/{key}", value.decode())
         self._store.add(f"{self._prefix}/{key}/set", 1)
 
+    @foreign_errors()
     def claim(self, key: str, value: bytes) -> bool:
         if first := bool(self._store.add(f"{self._prefix}/{key}/claimed", 1) == 1):
             self.put(key, value)
@@ -100,6 +114,7 @@ def _address(*names: str) -> tuple[str, int]:
     return host, int(port)
 
 
+@foreign_errors()
 def torch_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
     from torch.distributed import TCPStore
 
@@ -109,6 +124,7 @@ def torch_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
     return TcpStore(TCPStore(*address, is_master=serve, timeout=timeout, wait_for_workers=False), prefix)
 
 
+@foreign_errors()
 def paddle_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
     """The job's global store would wait for every rank, and could not say which one is missing."""
     from paddle.base.core import TCPStore

@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from topology.cluster.gather.job import Progress
+from topology.cluster.gather.job import ChannelError, Progress
 from topology.model.errors import IncompleteError, TopologyError
 from topology.system.deadline import Deadline
 
@@ -24,10 +24,14 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass
 class State:
-    """The child's last words. Without `ended`, it was stopped or lost its channel."""
+    """The child's last words. Without `ended`, it was stopped or lost its channel.
+
+    `informed` says that it has heard from rank 0 who is there.
+    """
 
     whom: str
-    document: bytes | None
+    document: bytes | None = None
+    informed: bool = False
     ended: bool = False
     error: TopologyError | None = None
     broken: str | None = None
@@ -46,8 +50,11 @@ class _Reporter:
             self._whom = whom
             self.send(whom=whom)
 
-    def learnt(self, document: bytes | None) -> None:
-        self.send(document=document and document.decode())
+    def learnt(self, document: bytes) -> None:
+        self.send(document=document.decode())
+
+    def keep_nothing(self) -> None:
+        self.send(document=None)
 
 
 def supervise(work: Callable[[Progress], None], state: State, deadline: Deadline, tick: Callable[[], None]) -> None:
@@ -78,14 +85,10 @@ def _run_child(work: Callable[[Progress], None], reporter: _Reporter) -> NoRetur
             reporter.send(ended=True)
         except TopologyError as error:
             reporter.send(ended=True, error=str(error), incomplete=isinstance(error, IncompleteError))
-        except Exception as error:
-            # torch and Paddle raise plain errors when their store's owner is gone.
-            ours = "topology" in traceback.extract_tb(error.__traceback__)[-1].filename.split(os.sep)
-            in_store = traceback.extract_tb(error.__traceback__)[-1].filename.endswith("stores.py")
-            if ours and not in_store:
-                reporter.send(bug=traceback.format_exc())
-            else:
-                reporter.send(broken=(str(error).strip() or type(error).__name__).splitlines()[0][:200])
+        except ChannelError as error:
+            reporter.send(broken=str(error))
+        except Exception:
+            reporter.send(bug=traceback.format_exc())
     finally:
         os._exit(0)
 
@@ -113,6 +116,7 @@ def _apply(event: dict[str, Any], state: State) -> None:
         raise RuntimeError(f"in the gathering process:\n{event['bug']}")
     if "document" in event:
         state.document = event["document"] and event["document"].encode()
+        state.informed = True
     if "error" in event:
         state.error = (IncompleteError if event["incomplete"] else TopologyError)(event["error"])
     state.whom = event.get("whom", state.whom)

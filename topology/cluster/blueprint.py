@@ -1,0 +1,128 @@
+"""The layout of a host that does not exist yet. Every rate in it is marked `assumed`."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from topology.hardware.catalogue import Product, Wiring
+from topology.hardware.links import pcie_gbyte_s
+from topology.host.figures import as_product, with_figures
+from topology.host.tree import links_between_cpus, pcie_link
+from topology.model.devices import Cpu, Gpu, Network, Nic
+from topology.model.errors import TopologyError
+from topology.model.layout import Layout, Link, Node
+from topology.sources.facts import PcieLink
+
+_NEWEST_PCIE = 7
+_BESIDE_C2C = 5  # the PCIe generation of hosts whose GPUs are not PCIe cards
+# The DGX-1's hybrid cube mesh, with a V100's six links. A P100 has one on each of the same edges.
+_CUBE = {(0, 1): 1, (0, 2): 1, (0, 3): 2, (0, 4): 2, (1, 2): 2, (1, 3): 1, (1, 5): 2, (2, 3): 2}
+_CUBE |= {(2, 6): 1, (3, 7): 1, (4, 5): 1, (4, 6): 1, (4, 7): 2, (5, 6): 2, (5, 7): 1, (6, 7): 2}
+# The eight dies of four MI250s, as `rocm-smi --shownodesbw` prints them.
+_MI250 = {(0, 1): 4, (2, 3): 4, (4, 5): 4, (6, 7): 4, (0, 6): 2, (2, 4): 2}
+_MI250 |= dict.fromkeys(((0, 2), (1, 3), (1, 5), (3, 7), (4, 6), (5, 7)), 1)
+
+
+def usual_nic_gbit_s(model: Product) -> float:
+    """What fills the GPU's slot: 100 on PCIe 3, and twice as much with each generation."""
+    return 100.0 * 2.0 ** ((model.pcie_gen or _BESIDE_C2C) - 3)
+
+
+def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: float, network: Network) -> Layout:
+    """Two sockets. On a board, NICs share PCIe switches with the GPUs; cards each have a slot of their own."""
+    is_amd = model.arch.startswith("gfx")
+    if wiring != "pcie" and not model.links:
+        raise TopologyError(f"{model.key} has no {'xGMI' if is_amd else 'NVLink'}, so its only wiring is pcie")
+    if wiring == "switch" and is_amd:
+        raise TopologyError(f"xGMI has no switch; {model.key} can be wired as mesh, cube, pairs or pcie")
+    sockets = gpus if model.key.startswith(("GH200", "MI300A")) else min(2, gpus)  # those have a CPU each
+    gen = model.pcie_gen or _BESIDE_C2C
+    nic_gen = next((g for g in range(gen, _NEWEST_PCIE) if (pcie_gbyte_s(g, 16) or 0) * 8 >= nic_gbit_s), _NEWEST_PCIE)
+    tree = _Tree(sockets, gen)
+    switches = min(gpus, nics) if wiring not in ("pcie", "pairs") and not model.c2c_gbyte_s else 0
+    for n in range(gpus):
+        tree.attach(f"gpu{n}", n * sockets // gpus, n * switches // gpus if switches else None, gen)
+    for n in range(nics):
+        beside = -(-(n * switches // nics) * gpus // switches) if switches else n * gpus // nics
+        tree.attach(f"nic{n}", beside * sockets // gpus, n * switches // nics if switches else None, nic_gen)
+
+    links = [*tree.links, *links_between_cpus(tree.nodes)]
+    fast = [_fast_link(model, f"gpu{a}", b, count) for a, b, count in _wires(model, gpus, wiring) if count]
+    if model.c2c_gbyte_s:
+        c2c = {"kind": "c2c", "count": None, "bandwidth_gbyte_s": model.c2c_gbyte_s, "basis": "assumed"}
+        links += (Link.model_validate({"a": f"gpu{n}", "b": f"cpu{tree.numa[f'gpu{n}']}", **c2c}) for n in range(gpus))
+
+    def gpu(name: str) -> Gpu:
+        nvlinks = None if is_amd else sum(link.count or 0 for link in fast if name in (link.a, link.b))
+        fields = {"id": name, "model": (*model.names, model.key)[0], "numa": (tree.numa[name],), "nvlinks": nvlinks}
+        fields |= {"memory_bytes": round(model.memory_gib * 2**30), "pcie_gen": gen, "pcie_width": 16}
+        return as_product(Gpu.model_validate(fields), model, "catalogue")
+
+    nic = Nic(id="nic", rdma=network != "tcp", network=network, rate_gbit_s=nic_gbit_s, basis="assumed", active=True)
+    layout = Layout(
+        cpu=Cpu(sockets=sockets, numa_nodes=sockets),
+        gpus=tuple(gpu(f"gpu{n}") for n in range(gpus)),
+        nics=tuple(nic.replace(id=f"nic{n}", numa=(tree.numa[f"nic{n}"],)) for n in range(nics)),
+        nodes=(*tree.nodes, *[Node(id="nvswitch0", kind="nvswitch")] * (wiring == "switch")),
+        links=(*links, *fast),
+        assumptions={"synthetic": wiring},
+    )
+    return with_figures(layout)
+
+
+class _Tree:
+    def __init__(self, sockets: int, gen: int) -> None:
+        self.nodes = [Node(id=f"cpu{n}", kind="cpu", numa=n) for n in range(sockets)]
+        self.links: list[Link] = []
+        self.numa: dict[str, int] = {}
+        self._gen = gen
+
+    def _join(self, lower: str, upper: str, gen: int) -> None:
+        self.links.append(pcie_link(lower, upper, PcieLink(gen, 16)).replace(basis="assumed"))
+
+    def _new_bridge(self, socket: int) -> str:
+        name = f"bridge{sum(node.kind == 'host_bridge' for node in self.nodes)}"
+        self.nodes.append(Node(id=name, kind="host_bridge"))
+        self.links.append(Link(a=name, b=f"cpu{socket}", kind="internal"))
+        return name
+
+    def attach(self, device: str, socket: int, switch: int | None, gen: int) -> None:
+        upper = self._new_bridge(socket) if switch is None else f"switch{switch}"
+        if switch is not None and upper not in self.numa:
+            self._join(upper, self._new_bridge(socket), self._gen)
+            self.nodes.append(Node(id=upper, kind="pcie_switch"))
+            self.numa[upper] = socket
+        self.numa[device] = self.numa.get(upper, socket)
+        self._join(device, upper, gen)
+
+
+def _fast_link(model: Product, a: str, b: str, count: int) -> Link:
+    rate = model.link_gbyte_s and count * model.link_gbyte_s
+    kind = "xgmi" if model.arch.startswith("gfx") else "nvlink"
+    return Link.model_validate(
+        {"a": a, "b": b, "kind": kind, "count": count, "bandwidth_gbyte_s": rate, "basis": "assumed"}
+    )
+
+
+def _wires(model: Product, gpus: int, wiring: Wiring) -> Iterator[tuple[int, str, int]]:
+    """A GPU, what it is linked to, and by how many links."""
+    if wiring == "switch":
+        yield from ((n, "nvswitch0", model.links) for n in range(gpus))
+    elif wiring != "pcie":
+        size, counts = _group(model, gpus, wiring)
+        for start in range(0, gpus, size):
+            yield from ((start + a, f"gpu{start + b}", count) for (a, b), count in counts.items() if start + b < gpus)
+
+
+def _group(model: Product, gpus: int, wiring: Wiring) -> tuple[int, dict[tuple[int, int], int]]:
+    """How many GPUs are wired together, and the links of each pair. A larger host repeats the group."""
+    if wiring == "pairs":
+        return 2, {(0, 1): model.links}
+    if wiring == "cube":
+        if model.links < 4:
+            raise TopologyError(f"a cube mesh takes 4 links a GPU, and {model.key} has {model.links}")
+        return 8, {pair: count * (model.links // 6) or 1 for pair, count in _CUBE.items()}
+    if model.key.startswith("MI250"):
+        return 8, _MI250
+    most = min(gpus, model.links // (model.links_per_peer or 1) + 1)
+    size = next((size for size in range(most, 1, -1) if gpus % size == 0), max(2, most))
+    return size, dict.fromkeys(combinations(range(size), 2), model.links_per_peer or model.links // (size - 1))

@@ -1,0 +1,102 @@
+"""Gathering inside a program that already has a process group."""
+
+import os
+import sys
+from typing import Any
+
+from topology.cluster.gather.collective import Group, gather_documents
+from topology.cluster.gather.mpi import MpiGroup
+from topology.cluster.launchers import Launch, as_rank, find_launch
+from topology.cluster.merge import merge
+from topology.host.detection import view_of
+from topology.model.document import Topology
+from topology.model.errors import TopologyError
+from topology.model.fabric import Fabric
+from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
+from topology.system.live import LiveSystem
+
+
+class _TensorGroup:
+    """An all-gather of equal tensors, made into one of any bytes. The object calls would unpickle."""
+
+    rank: int
+    size: int
+
+    def _gather_equal(self, content: bytes) -> list[bytes]:
+        raise NotImplementedError
+
+    def all_gather(self, content: bytes) -> list[bytes]:
+        sizes = [int.from_bytes(size, "big") for size in self._gather_equal(len(content).to_bytes(8, "big"))]
+        padded = self._gather_equal(content.ljust(-(-max(*sizes, 1) // 4) * 4))
+        return [piece[:size] for piece, size in zip(padded, sizes)]
+
+
+class _TorchGroup(_TensorGroup):
+    def __init__(self, group: Any) -> None:
+        self._torch, self._group = sys.modules["torch"], group
+        distributed = self._torch.distributed
+        self.rank, self.size = distributed.get_rank(group), distributed.get_world_size(group)
+        self._device = "cuda" if distributed.get_backend(group) == "nccl" else "cpu"
+
+    def _gather_equal(self, content: bytes) -> list[bytes]:
+        own = self._torch.frombuffer(bytearray(content), dtype=self._torch.uint8).to(self._device)
+        pieces = [self._torch.empty_like(own) for _ in range(self.size)]
+        self._torch.distributed.all_gather(pieces, own, group=self._group)
+        return [bytes(piece.tolist()) for piece in pieces]
+
+
+class _PaddleGroup(_TensorGroup):
+    def __init__(self, group: Any) -> None:
+        self._paddle, self._group = sys.modules["paddle"], group
+        self.rank = self._paddle.distributed.get_rank(group)
+        self.size = self._paddle.distributed.get_world_size(group)
+
+    def _gather_equal(self, content: bytes) -> list[bytes]:
+        if self.size == 1:
+            return [content]
+        pieces: list[Any] = []
+        own = self._paddle.to_tensor(memoryview(content).cast("i").tolist(), dtype="int32")
+        self._paddle.distributed.all_gather(pieces, own, group=self._group)
+        return [piece.numpy().tobytes() for piece in pieces]
+
+
+def _find_group(group: Any) -> Group:
+    """Only libraries that the program has imported are looked at."""
+    library = type(group).__module__.partition(".")[0]
+    for name, adapter in (("torch", _TorchGroup), ("paddle", _PaddleGroup)):
+        distributed = sys.modules.get(f"{name}.distributed")
+        if library == name or (group is None and distributed and distributed.is_initialized()):
+            return adapter(group)
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and (isinstance(group, mpi.Comm) or (group is None and mpi.Is_initialized())):
+        return MpiGroup(group or mpi.COMM_WORLD)
+    raise TopologyError("gather needs a running group of torch.distributed, paddle.distributed or mpi4py")
+
+
+def _chosen_device() -> tuple[int, ...] | None:
+    """The GPU that the program itself has chosen, if asking creates no CUDA context."""
+    torch = sys.modules.get("torch")
+    return (torch.cuda.current_device(),) if torch and torch.cuda.is_initialized() else None
+
+
+def gather(
+    group: Any = None,
+    *,
+    fabric: Fabric | None = None,
+    hostname: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Topology:
+    """The merged topology, on every rank of a torch, Paddle or mpi4py group; by default, of the running job.
+
+    Every rank of the group must call it. `timeout_s` is for this rank's drivers; the group has its own.
+    """
+    members = _find_group(group)
+    if members.rank < 0:
+        raise TopologyError("this process is not a member of the group")
+    launched = find_launch(os.environ) or Launch("plain", 0, 1)
+    launch = launched._replace(
+        rank=members.rank, world_size=members.size, selected=_chosen_device() or launched.selected
+    )
+    with LiveSystem(Deadline(timeout_s)) as system:
+        own = as_rank(view_of(system, hostname), launch)
+    return merge(gather_documents(members, own), fabric)
