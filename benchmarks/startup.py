@@ -1,5 +1,6 @@
 """The whole `detect` process against a process that runs Paddle's own detector, on one fake of 8 A100s."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.fakes import DETECT, Fakes
+from tests.support.fakes import DETECT, ROOT, Fakes
 from tests.support.machines import A100
 
 RUNS = 15
@@ -34,6 +35,7 @@ def timed(command, environment):
 
 
 def main():
+    compileall.compile_dir(ROOT / "topology", quiet=1)  # as installing does, and as Paddle's files are
     with tempfile.TemporaryDirectory() as folder:
         environment = Fakes(folder).environment(A100, smi=paddles_questions(A100), PADDLE_LOCAL_SIZE=8)
         lscpu = Path(environment["SMI_LOG"]).with_name("lscpu")

@@ -1,8 +1,14 @@
+import math
+from itertools import pairwise, product
+
+import networkx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.machines import GB200, H100, matrix
 from tests.support.sysfs import hgx
-from topology import TopologyError, assume, merge, path, to_networkx
+from topology import TopologyError, assume, merge, path, synthesize, to_networkx
 
 
 @pytest.fixture
@@ -61,3 +67,70 @@ def test_a_third_gpu_is_crossed_only_with_relay(read):
 def test_a_bad_end_is_refused(two_hosts, end, message):
     with pytest.raises(TopologyError, match=message):
         path(two_hosts(hgx(H100)), 0, end)
+
+
+def plain_search(graph, a, b):
+    """The design's rules, on the flattened graph alone: the best kind of link, then the fewest hops."""
+
+    def search(start, end, kinds, crossable):
+        def node(name):
+            return name in (start, end) or graph.nodes[name]["kind"] in crossable
+
+        def edge(*key):
+            return graph.edges[key]["kind"] in kinds
+
+        view = networkx.subgraph_view(graph, filter_node=node, filter_edge=edge)
+        routes = networkx.all_shortest_paths(view, start, end) if networkx.has_path(view, start, end) else ()
+        rates = (
+            (
+                min(
+                    e["bandwidth_gbyte_s"] or math.inf
+                    for step in pairwise(route)
+                    for e in view[step[0]][step[1]].values()
+                ),
+                route,
+            )
+            for route in routes
+        )
+        return max(((rate, len(route) - 1) for rate, route in rates), default=None)
+
+    def inside(start, end):
+        return search(start, end, {"pcie", "internal", "smp"}, {"pcie_switch", "host_bridge", "cpu"})
+
+    def nearest_nics(gpu):
+        host = graph.nodes[gpu]["host"]
+        nics = [name for name, node in graph.nodes(data=True) if node["kind"] == "nic" and node["host"] == host]
+        legs = {nic: inside(gpu, nic) for nic in nics}
+        return {nic: leg for nic, leg in legs.items() if leg[1] == min(hops for _, hops in legs.values())}
+
+    if found := search(a, b, {"nvlink"}, {"nvswitch", "nvlink_domain"}) or search(a, b, {"xgmi"}, {"gpu"}):
+        return {found}
+    if graph.nodes[a]["host"] == graph.nodes[b]["host"]:
+        return {inside(a, b)}
+    ways = product(nearest_nics(a).items(), nearest_nics(b).items())
+    legs = ((out, search(ours, theirs, {"net"}, {"net_switch"}), back) for (ours, out), (theirs, back) in ways)
+    return {(min(rate for rate, _ in way), sum(hops for _, hops in way)) for way in legs}
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.data())
+def test_path_agrees_with_a_plain_networkx_search(data):
+    def draw(*options):
+        return data.draw(st.sampled_from(options))
+
+    gpu, wiring = draw(
+        *(("H100-SXM", w) for w in ("switch", "mesh", "pairs", "pcie")), ("V100-SXM2-32GB", None), ("MI250X", None)
+    )
+    t = synthesize(
+        *(gpu, draw(1, 2, 5), draw(2, 4, 8), wiring, draw(1, 2, 8), draw(100, 400, 800)),
+        nvlink_domain_hosts=draw(1, 2) if wiring == "switch" else 1,
+        fabric=draw(None, "rail", "leaf-spine"),
+        hosts_per_leaf=2,
+        oversubscription=draw(1, 4, 64),
+    )
+    graph = to_networkx(t)
+    for _ in range(6):
+        a, b = (f"{rank.host}/{rank.gpu}" for rank in data.draw(st.permutations(t.ranks))[:2])
+        found = path(t, a, b)
+        assert (found.bandwidth_gbyte_s, len(found.via) + 1) in plain_search(graph, a, b)
+        assert networkx.is_path(graph, [a, *found.via, b])

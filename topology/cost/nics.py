@@ -48,6 +48,14 @@ class NicChoice:
                 load[chosen[gpu]] += 1
         return self._shared[nics]
 
+    def shares(self, nics: tuple[str, ...]) -> dict[str, list[str]]:
+        """All of each GPU's NICs: its exit, and its part of those that are no GPU's exit."""
+        owned = {gpu: [nic] for gpu, nic in self.exits(nics).items()}
+        for nic in nics:
+            if not any(nic in own for own in owned.values()):
+                owned[min(owned, key=lambda gpu: (self.remoteness(gpu, nic), len(owned[gpu])))].append(nic)
+        return owned
+
     def _compute_nics(self) -> list[Nic]:
         """RDMA NICs before others, those beside the GPUs before the rest, and of them the main kind."""
         nics = [nic for nic in self._layout.nics if nic.rdma] or list(self._layout.nics)
@@ -57,17 +65,23 @@ class NicChoice:
         }
         beside = [nic for nic in nics if any(nic in close for close in near.values())]
         fast_beside = any((nic.rate_gbit_s or 0) == top for nic in beside)
-        if fast_beside and 2 * sum(map(bool, near.values())) >= len(near):
-            nics = beside
+        by_place = fast_beside and 2 * sum(map(bool, near.values())) >= len(near)
+        nics = beside if by_place else nics
         capacity: Counter[object] = Counter()
         for nic in nics:
             capacity[nic.network] += 0 if nic.active is False else round(nic.rate_gbit_s or 1)
         main = max(capacity, key=capacity.__getitem__, default=None)
         nics = [nic for nic in nics if nic.network == main]
         sound = [nic for nic in nics if nic.id in _fastest_class(nics)]
-        # A slow or dead NIC is a compute NIC where it is all that a GPU has beside it.
-        needed = [n for close in near.values() if not any(n in sound for n in close) for n in close if n in nics]
-        return [nic for nic in nics if nic in sound or nic in needed] or nics
+        return [nic for nic in nics if nic in sound or self._is_degraded(nic, sound, near, by_place)] or nics
+
+    def _is_degraded(self, nic: Nic, sound: list[Nic], near: dict[str, list[Nic]], beside_gpus: bool) -> bool:
+        """Whether a slow or dead NIC is meant to be one of the sound ones, rather than to do something else."""
+        if any(nic in close and not any(other in sound for other in close) for close in near.values()):
+            return True
+        spare_port = any(self._layout.slot(other.id) is self._layout.slot(nic.id) for other in sound)
+        same_model = any(other.pci_id == nic.pci_id for other in sound) and (beside_gpus or nic.pci_id is not None)
+        return same_model and not spare_port
 
 
 def _fastest_class(nics: Sequence[Nic]) -> tuple[str, ...]:

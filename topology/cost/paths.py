@@ -15,7 +15,7 @@ from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.graph import domain_node, switch_node
 from topology.model.host import Host
 from topology.model.layout import LATENCY_US, SWITCH_HOP_US
-from topology.model.ranges import name_some
+from topology.model.names import name_some
 
 End = int | str
 _EXAMPLES = {

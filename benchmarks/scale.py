@@ -1,0 +1,130 @@
+"""Merge, save, load and path at 1,250 and 12,500 hosts of 8 GPUs, each with its own UUIDs and GUIDs."""
+
+import itertools
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import networkx
+
+import topology
+from benchmarks.timing import best_in_turns, seconds
+from tests.support.machines import H100
+from tests.support.sysfs import hgx
+from topology.export import paddle
+from topology.model.document import assemble
+from topology.model.host import Process, Software
+
+SIZES = (1250, 12500)
+# Each step runs in a process of its own, so that its peak memory is its own. Imports are not timed.
+CHILD = """
+import glob, json, sys, time
+from topology import load, merge, save
+def kib(field):
+    return int(open("/proc/self/status").read().split(field)[1].split()[0])
+folder, step = sys.argv[1:]
+files = sorted(glob.glob(folder + "/node*.json"))
+save(merge([load(files[0])]), folder + "/warm.json")
+base = kib("VmRSS:")
+t = load(folder + "/cluster.json") if step == "save" else None
+start = time.perf_counter()
+if step == "json":
+    for file in files:
+        with open(file) as stream:
+            json.load(stream)
+elif step == "merge":
+    t = merge(map(load, files))
+elif step == "save":
+    save(t, folder + "/again.json")
+else:
+    t = load(folder + "/cluster.json")
+print(json.dumps([time.perf_counter() - start, (kib("VmHWM:") - base) / 1024, kib("VmHWM:") / 1024]))
+"""
+
+
+def one_host(folder):
+    for number, output in enumerate(H100.smi().values()):
+        (folder / f"smi{number}").write_text(output)
+    t = topology.read(hgx(H100).save(folder / "root"), *(f for f in folder.glob("smi*") if "OK" not in f.read_text()))
+    (host,) = t.hosts
+    readings = {"vbios": "96.00.99.00.01", "sm_mhz": 1980, "memory_mhz": 2619}
+    software = Software(
+        kernel="6.8.0-51-generic", distribution="Ubuntu 24.04.1 LTS", bios="AMI 2.1", driver="580.65.06"
+    )
+    states = {gpu: state.replace(**readings) for gpu, state in host.gpu_states.items()}
+    return assemble([host.replace(gpu_states=states, software=software)])
+
+
+def write_files(pattern, hosts, folder):
+    """What `detect --solo` leaves on each host of a job, once its eight ranks are merged."""
+    folder.mkdir()
+    for number, host in enumerate(topology.multiply(pattern, hosts).hosts):
+        ranks = tuple(Process(rank=8 * number + n, devices=(f"gpu{n}",)) for n in range(8))
+        host = host.replace(processes=ranks, named=False, boot_id=str(uuid.uuid4()), address="10.100.100.100")
+        topology.save(assemble([host], world_size=8 * hosts), folder / f"{host.name}.json")
+    topology.save(topology.merge(map(topology.load, folder.glob("node*"))), folder / "cluster.json")
+
+
+def measure(folder, step):
+    return json.loads(subprocess.check_output([sys.executable, "-c", CHILD, folder, step]))
+
+
+def growth(pattern, root):
+    folders = [root / str(hosts) for hosts in SIZES]
+    for hosts, folder in zip(SIZES, folders):
+        write_files(pattern, hosts, folder)
+    cases = list(itertools.product(("merge", "save", "load", "json"), folders))
+    found = dict(zip(cases, best_in_turns(*(lambda case=case: measure(*case[::-1]) for case in cases))))
+    for step in ("merge", "save", "load"):
+        (small_s, small_mib, _), (large_s, large_mib, peak) = (found[step, folder] for folder in folders)
+        print(f"{step}: {small_s:.2f} s -> {large_s:.2f} s ({large_s / small_s:.1f}x);", end=" ")
+        print(f"{small_mib:.0f} -> {large_mib:.0f} MiB ({large_mib / small_mib:.1f}x); peak {peak:.0f} MiB")
+    ratios = (found["merge", folder][0] / found["json", folder][0] for folder in folders)
+    print("reading and merging the files takes {:.1f}x and {:.1f}x what json.load takes".format(*ratios))
+    small, large = ((folder / "cluster.json").stat().st_size for folder in folders)
+    print(f"each further host adds {(large - small) / (SIZES[1] - SIZES[0]):.0f} bytes")
+
+
+def paths(pattern):
+    for fabric in (None, "rail"):
+        t = topology.multiply(pattern, 1024, fabric=fabric)
+        graph, generator = topology.to_networkx(t), random.Random(0)
+        pairs = [
+            [f"{host.name}/gpu{generator.randrange(8)}" for host in generator.sample(t.hosts, 2)] for _ in range(20)
+        ]
+
+        def ours(t=t, pairs=pairs):
+            return [topology.path(t, a, b) for a, b in pairs]
+
+        def theirs(graph=graph, pairs=pairs):
+            return [networkx.dijkstra_path(graph, a, b, weight="latency_us") for a, b in pairs]
+
+        ours()
+        warm, dijkstra = best_in_turns(lambda: seconds(ours, 50) / 20, lambda: seconds(theirs) / 20, rounds=3)
+        print(f"path, fabric {fabric}: {warm * 1e6:.0f} us, {dijkstra / warm:,.0f} times faster than Dijkstra")
+
+
+def against_paddle(pattern, root):
+    from paddle.distributed.auto_parallel.static.cluster import Cluster
+
+    t = topology.multiply(pattern, 64)
+    topology.save(t, root / "ours.json")
+    paddle.write(t, root / "theirs.json")
+    ours, theirs = best_in_turns(
+        lambda: seconds(lambda: topology.load(root / "ours.json").ranks),
+        lambda: seconds(lambda: Cluster().build_from_file(root / "theirs.json")),
+        rounds=2,
+    )
+    print(f"512 GPUs: load takes {ours * 1000:.1f} ms, {theirs / ours:,.0f} times less than Paddle's build_from_file")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        host = one_host(Path(name))
+        growth(host, Path(name))
+        paths(host)
+        against_paddle(host, Path(name))

@@ -1,0 +1,134 @@
+import csv
+import statistics
+
+import pytest
+
+import topology
+from tests.support.fakes import gputopo
+from topology import TopologyError, TopologyWarning, calibrate, collective_cost, collective_time_us, synthesize
+from topology.sources.nccl_tests import read_sweeps
+
+CLUSTER = synthesize("H100-SXM", hosts=4)
+
+
+def log(slowdown=1.5, ranks=range(16), model="NVIDIA H100 80GB HBM3", wrong=0):
+    n = len(ranks)
+    lines = [f"#  Rank {i} Group 0 Pid 1 on gpu{r // 8} device {r % 8} [0x01] {model}" for i, r in enumerate(ranks)]
+    lines.append("#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong")
+    for size in (1 << power for power in range(10, 32, 2)):
+        time_us = slowdown * collective_time_us(CLUSTER, "all_reduce", size, ranks)
+        result = f"{time_us:.2f} {size / time_us / 1e3:.2f} {size / time_us / 1e3 * 2 * (n - 1) / n:.2f} {wrong}"
+        lines.append(f"  {size} {size // 4} float sum -1 {result} {result}")
+    return "\n".join(lines)
+
+
+def slowdown(t, op="all_reduce", ranks=range(16)):
+    return pytest.approx(
+        collective_time_us(t, op, 3 << 20, ranks) / collective_time_us(CLUSTER, op, 3 << 20, ranks), 0.01
+    )
+
+
+def test_corrections_apply_to_runs_of_their_kind_and_leave_the_rates_alone(write):
+    t = calibrate(CLUSTER, write(log()))
+    assert [slowdown(t), slowdown(t, ranks=range(32)), slowdown(t, ranks=range(8)), slowdown(t, "broadcast")] == [
+        1.5,
+        1.5,
+        1,
+        1,
+    ]
+    assert (t.layouts, collective_cost(t, "all_reduce", 1).basis) == (CLUSTER.layouts, "measured")
+    assert slowdown(calibrate(t, write(log(2)))) == 2
+
+
+def test_the_command_stores_them_and_reports_both_errors(write, tmp_path):
+    topology.save(CLUSTER, tmp_path / "c.json")
+    result = gputopo(
+        "calibrate", tmp_path / "c.json", write(log() + "\n" + log(1.2, range(8))), "--out", tmp_path / "c.json"
+    )
+    assert [line.split()[-2:] for line in result.stdout.splitlines()[1:3]] == [["33.3%", "0.0%"], ["16.7%", "0.0%"]]
+    t = topology.merge([topology.load(tmp_path / "c.json")])
+    assert [slowdown(t), slowdown(t, ranks=range(8))] == [1.5, 1.2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (log(wrong=3), "input0:18: .*failed its validation"),
+        (log(model="NVIDIA A100-SXM4-80GB"), "other hardware: it ran on NVIDIA A100"),
+        (log(0.2), "other hardware: it reached"),
+        (log(ranks=range(32)), "other hardware.* 32 ranks"),
+        ("NCCL INFO", "no result rows"),
+    ],
+    ids=["wrong values", "model", "too fast", "too large", "empty"],
+)
+def test_a_bad_log_is_refused(write, text, message):
+    with pytest.raises(TopologyError, match=message):
+        calibrate(synthesize("H100-SXM", hosts=2), write(text))
+
+
+def test_a_run_far_below_the_links_gets_a_warning(write):
+    with pytest.warns(TopologyWarning, match="far below what the links allow.*TCP"):
+        calibrate(CLUSTER, write(log(10)))
+
+
+@pytest.fixture
+def published(shared):
+    with open(shared / "measured/logs.csv") as file:
+        return {shared / "measured/logs" / row["file"]: row for row in csv.DictReader(file)}
+
+
+def cluster_of(shared, entry):
+    with open(shared / "measured/collectives.csv") as file:
+        rows = (row for row in csv.DictReader(file) if row["system"] == entry["system"].removesuffix("-tcp"))
+        row = next(rows, None)
+    if row is None:
+        return None
+    nics = (
+        (int(row["nics_per_host"]), int(row["nic_gbit_s"]), row["network"])
+        if row["network"]
+        else (None, None, "infiniband")
+    )
+    counts = int(entry["hosts"]), int(row["gpus_per_host"])
+    return synthesize(row["gpu"], *counts, row["wiring"], *nics, int(row["nvlink_domain_hosts"]))
+
+
+def test_every_published_layout_is_read(published):
+    for file, entry in published.items():
+        if "wrong" in file.name:
+            with pytest.raises(TopologyError, match="validation"):
+                read_sweeps(file)
+            continue
+        (sweep,) = read_sweeps(file)
+        empty = sum(line.split()[:2] == ["0", "0"] for line in file.read_text().splitlines())
+        assert (sweep.op, len(sweep.rows) + empty) == (entry["op"], int(entry["rows"])), file.name
+        assert sweep.ranks in (int(entry["ranks"]), None), file.name
+
+
+def test_fitted_on_every_other_size_it_predicts_the_rest(shared, published, write, recwarn):
+    errors = []
+    for file, entry in published.items():
+        if entry["status"] == "ok" and entry["op"] != "reduce" and (t := cluster_of(shared, entry)):
+            (sweep,) = read_sweeps(file)
+            held_out = dict(sweep.rows[1::2])
+            lines = [line for line in file.read_text().splitlines() if not _is_row_of(line, held_out)]
+            t = calibrate(t, write("\n".join(lines)))
+            assert not {size for size, _ in t.calibrations[0].factors} & held_out.keys()
+            ranks = range(0, len(t.ranks), len(t.ranks) // int(entry["ranks"]))
+            errors.append(
+                [abs(collective_time_us(t, sweep.op, size, ranks) / time - 1) for size, time in held_out.items()]
+            )
+    overall = statistics.median(error for found in errors for error in found)
+    print(f"{len(errors)} logs: median error {overall:.1%}, worst log {max(map(statistics.median, errors)):.1%}")
+    assert max(overall, statistics.median(map(statistics.median, errors))) <= 0.07
+    assert not [warning for warning in recwarn if "far below" in str(warning.message)]
+
+
+def _is_row_of(line, sizes):
+    words = line.rpartition(":")[2].split()
+    return len(words) > 8 and words[0].isdigit() and int(words[0]) in sizes
+
+
+def test_the_published_tcp_run_is_far_below_its_links(shared, published):
+    file, entry = next(item for item in published.items() if "tcp" in item[0].name)
+    with pytest.warns(TopologyWarning, match="far below"):
+        calibrate(cluster_of(shared, entry), file)
