@@ -28,7 +28,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 accept: $(VENV)/.base
-	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus --no-health
+	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus
+	for check in limits matmul tiles collectives; do $(BIN)/python ../shared/acceptance/accept.py $$check || exit 1; done
 
 schemas: $(VENV)/.base
 	$(BIN)/gputopo schema >schemas/gputopo-1.json
@@ -46,7 +47,7 @@ $(VENV)/.dev: $(VENV)/.base
 	@touch $@
 
 $(VENV)/.full: $(VENV)/.dev
-	$(PIP) torch==2.13.0 triton mpi4py
+	$(PIP) torch==2.13.0 triton mpi4py playwright
 	@touch $@
 
 $(PADDLE2)/.ready: setup.cfg

@@ -7,9 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from topology.cluster.gather.running import gather
     from topology.cluster.merge import merge
+    from topology.cluster.synthesis import multiply, synthesize
+    from topology.cost.collectives import CollectiveCost, collective_cost, collective_time_us
+    from topology.cost.collectives.calibration import calibrate
     from topology.cost.limits import Limits, limits
+    from topology.cost.matmul import matmul_cost, matmul_time_us
+    from topology.cost.matmul.problem import Kernel, MatmulCost, Tile
+    from topology.cost.matmul.tuning import best_tile, best_tiles, candidate_tiles, prune_configs_by
     from topology.cost.paths import Path, path
+    from topology.cost.placement import AxisCost, Placement, best_gpus, place
+    from topology.export.binding import Binding, binding
+    from topology.health import check
+    from topology.health.diff import Change, diff
+    from topology.health.finding import Finding
     from topology.host.assumptions import assume
     from topology.host.detection import discover, read
     from topology.model.devices import Cpu, Gpu, Nic, Partition
@@ -23,9 +35,21 @@ if TYPE_CHECKING:
     from topology.sources.fabric import read_fabric
 
 _MODULES = {
+    "cluster.gather.running": "gather",
     "cluster.merge": "merge",
+    "cluster.synthesis": "multiply synthesize",
+    "cost.collectives": "CollectiveCost collective_cost collective_time_us",
+    "cost.collectives.calibration": "calibrate",
     "cost.limits": "Limits limits",
+    "cost.matmul": "matmul_cost matmul_time_us",
+    "cost.matmul.problem": "Kernel MatmulCost Tile",
+    "cost.matmul.tuning": "best_tile best_tiles candidate_tiles prune_configs_by",
     "cost.paths": "Path path",
+    "cost.placement": "AxisCost Placement best_gpus place",
+    "export.binding": "Binding binding",
+    "health": "check",
+    "health.diff": "Change diff",
+    "health.finding": "Finding",
     "host.assumptions": "assume",
     "host.detection": "discover read",
     "model.devices": "Cpu Gpu Nic Partition",
@@ -41,30 +65,56 @@ _MODULES = {
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 __all__ = [
+    "AxisCost",
+    "Binding",
+    "Change",
+    "CollectiveCost",
     "Cpu",
     "Fabric",
+    "Finding",
     "Gpu",
     "Host",
     "IncompleteError",
+    "Kernel",
     "Limits",
+    "MatmulCost",
     "MissingFigureError",
     "Nic",
     "Partition",
     "Path",
+    "Placement",
     "Problem",
     "Rank",
+    "Tile",
     "Topology",
     "TopologyError",
     "TopologyWarning",
     "assume",
+    "best_gpus",
+    "best_tile",
+    "best_tiles",
+    "binding",
+    "calibrate",
+    "candidate_tiles",
+    "check",
+    "collective_cost",
+    "collective_time_us",
+    "diff",
     "discover",
+    "gather",
     "limits",
     "load",
+    "matmul_cost",
+    "matmul_time_us",
     "merge",
+    "multiply",
     "path",
+    "place",
+    "prune_configs_by",
     "read",
     "read_fabric",
     "save",
+    "synthesize",
     "to_networkx",
 ]
 

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,8 +17,15 @@ COMMANDS = {
     "detect": "describe this machine, or the whole job that it is a rank of",
     "capture": "record all that detection reads, to replay elsewhere",
     "merge": "join documents into one",
+    "synth": "describe a cluster that you do not own yet",
     "show": "summarise a machine or a cluster",
     "specs": "print the sheet of each host and GPU, or of a GPU model",
+    "cost": "predict the time of a collective or a matmul",
+    "calibrate": "correct the predictions with nccl-tests logs",
+    "place": "order the ranks of a mesh so that the busiest axis gets the best links",
+    "check": "find lost GPUs, links that are down and hosts that differ",
+    "diff": "say what changed between two documents",
+    "bind": "print a rank's GPU, CPUs and NICs, or run a command bound to them",
     "export": "write another tool's format",
     "schema": "print the document's JSON Schema",
 }
@@ -50,8 +58,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+    words, rest = list(sys.argv[1:] if arguments is None else arguments), []
+    if words[:1] == ["bind"] and "--" in words:  # what follows is another program's
+        words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
+    args = _parser(words[0] if words else None).parse_args(words, argparse.Namespace(rest=rest))
     said: set[str] = set()
 
     def show_warning(message: object, category: type, *_: object) -> None:
@@ -93,6 +103,9 @@ def _report_bug() -> int:
 
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
     """The process's entry point."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments[:1]) == ["detect"] and hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it
     gc.set_threshold(200_000)  # most of a short run is imports, which leave no garbage
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")

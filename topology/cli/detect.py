@@ -15,12 +15,14 @@ from topology.host.build import View
 from topology.host.detection import view_from, view_of
 from topology.model.document import Topology, require_complete
 from topology.model.errors import IncompleteError, MissingFigureError, TopologyError
+from topology.model.storage import chunks
 from topology.render.plain import counted
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 
 # The part of the time-out that drivers may use. The rest is for telling the other ranks that one hung.
 _PROBE_SHARE_ALONE, _PROBE_SHARE_IN_JOB = 0.9, 0.6
+_GRACE_S = 0.4  # after SIGTERM; mpirun sends SIGKILL a second later
 
 
 def _seconds(text: str) -> float:
@@ -55,7 +57,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
     """Launchers end the survivors of a dead rank this way, and they should still say who is missing."""
-    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop())
+    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop(_GRACE_S))
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     try:
         yield
     finally:
@@ -65,12 +69,15 @@ def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
 def run(args: argparse.Namespace) -> None:
     deadline = Deadline(args.timeout)
     launch = find_launch(os.environ)
-    solo = args.solo or "{rank}" in args.out
+    args.solo = args.solo or "{rank}" in args.out
     args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
-    gathering = launch if launch and launch.world_size > 1 and not solo else None
+    gathering = launch if launch and launch.world_size > 1 and not args.solo else None
     inputs.assumptions(args)
-    if args.fabric and not os.path.exists(args.fabric) and not (gathering and gathering.rank):
+    leads = not gathering or gathering.rank == 0
+    if leads and args.fabric and not os.path.exists(args.fabric):
         raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
+    if (leads or args.write_on == "all") and not os.path.isdir(os.path.dirname(args.out) or "."):
+        raise TopologyError(f"cannot write {args.out}: No such file or directory")
     with _stopped_by_sigterm(deadline):
         own = as_rank(_view(args, deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)), launch)
         if gathering:
@@ -99,9 +106,17 @@ def _finish(args: argparse.Namespace, documents: list[Topology]) -> Topology:
 
 
 def _keep(result: Topology, args: argparse.Namespace) -> None:
-    inputs.store_partial(result, args.out)
-    if args.out != "-":
-        say(f"what was learnt is in {inputs.partial_path(args.out)}")
+    """Failing to write this must not hide the failure that it is about."""
+    target = inputs.partial_path(args.out)
+    ranks = [process.rank for host in result.hosts for process in host.processes]
+    if len(ranks) == 1 and ranks[0] and not args.solo and os.path.exists(target):
+        target += f".rank{ranks[0]}"  # a rank that came after all had left knows less than they wrote
+    try:
+        inputs.emit(chunks(result), target)
+    except TopologyError as error:
+        say(str(error))
+    else:
+        say(f"what was learnt is in {'the output' if target == '-' else target}")
 
 
 def _write(result: Topology, args: argparse.Namespace) -> None:

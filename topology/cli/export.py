@@ -4,6 +4,7 @@ import argparse
 
 from topology import export
 from topology.cli import inputs
+from topology.model.errors import TopologyError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--to", required=True, choices=export.FORMATS, metavar="FORMAT", help=", ".join(export.FORMATS))
     add("--out", metavar="F", help="the file to write (default: standard output)")
     add("--host", metavar="NAME", help="export this host alone")
+    add("--remap", action="append", metavar="DEVICE=ADDRESS", help="for nccl-xml: a device's address in the guest")
     add("--allow-incomplete", action="store_true", help="export although a GPU or a rank did not answer")
 
 
@@ -19,4 +21,7 @@ def run(args: argparse.Namespace) -> None:
     t = inputs.subject(args)
     if args.host:
         t = inputs.one_host(t, args.host)
-    inputs.emit(export.chunks(t, args.to, allow_incomplete=args.allow_incomplete), args.out)
+    if args.remap and args.to != "nccl-xml":
+        raise TopologyError("--remap goes with --to nccl-xml")
+    options = {"remap": dict(pair.partition("=")[::2] for pair in args.remap)} if args.remap else {}
+    inputs.emit(export.chunks(t, args.to, allow_incomplete=args.allow_incomplete, **options), args.out)

@@ -133,7 +133,3 @@ def store(t: Topology, out: str, to: str = "gputopo") -> None:
     if out != "-":
         with suppress(OSError):
             os.unlink(partial_path(out))
-
-
-def store_partial(t: Topology, out: str) -> None:
-    emit(chunks(t), partial_path(out))

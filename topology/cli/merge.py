@@ -8,6 +8,7 @@ from topology.cli.messages import say, with_progress
 from topology.cluster.merge import merge
 from topology.model.document import Topology, require_complete, with_hosts
 from topology.model.host import UNNAMED
+from topology.model.storage import chunks
 from topology.render.plain import counted
 
 
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     merged = merge(map(_open, with_progress(args.files, "reading")), inputs.fabric(args))
     merged = inputs.with_assumptions(merged, args)
     if merged.problems:
-        inputs.store_partial(merged, args.out)
+        inputs.emit(chunks(merged), inputs.partial_path(args.out))
         require_complete(merged, f"; what is there is in {inputs.partial_path(args.out)}")
     inputs.store(merged, args.out)
     if args.out != "-":

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from topology.render.plain import printable
+from topology.model.names import printable
 
 _T = TypeVar("_T")
 _ERASE_LINE = "\r\x1b[K"

@@ -14,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--host", metavar="NAME", help="this host alone (default: the matrix is of the commonest layout)")
     add("--bandwidth", action="store_true", help="print the matrix as GB/s, not as kinds")
     add("--tree", action="store_true", help="add the PCIe tree")
+    add("--html", metavar="F", help="write one self-contained page instead")
     inputs.add_json(parser)
 
 
@@ -21,7 +22,11 @@ def run(args: argparse.Namespace) -> int:
     whole = inputs.subject(args)
     t = inputs.one_host(whole, args.host) if args.host else whole
     example = summary.groups_of(t)[0].hosts[0]
-    if args.json:
+    if args.html:
+        from topology.render import page
+
+        inputs.emit(page.chunks(t), args.html)
+    elif args.json:
         inputs.emit_json(_as_json(t))
     else:
         _print(t, example, args)

@@ -1,14 +1,6 @@
-"""Names and figures as plain text."""
+"""Figures as plain text."""
 
-import re
-
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
-
-
-def printable(text: object) -> str:
-    """Names come from the input, and must not move a terminal's cursor or start a line of their own."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def figure(value: float | None, unit: str = "") -> str:

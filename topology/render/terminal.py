@@ -1,5 +1,6 @@
 """The summary, the pair matrix and the PCIe tree, for a terminal or a pipe."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -8,19 +9,24 @@ from rich.text import Text
 from rich.tree import Tree
 
 from topology.cost.routes import Routes, distance
+from topology.health.diff import layout_changes
 from topology.model.document import Topology
 from topology.model.hostlists import compress
 from topology.model.layout import Layout, Link
-from topology.model.ranges import format_ranges, natural_order
+from topology.model.names import natural_order, printable
+from topology.model.ranges import format_ranges
 from topology.render import summary
-from topology.render.plain import counted, figure, listed, printable
+from topology.render.plain import counted, figure, listed
 
 _MOST_GROUPS = 6
+_MOST_DIFFERENCES = 6  # beyond which a group is described on its own
 _COLOURS = ((distance("X"), "dim"), (distance("C2C"), "green"), (distance("PXB"), "cyan"), (distance("NODE"), "yellow"))
 
 
 def console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False)
+    return Console(
+        color_system=None if os.environ.get("NO_COLOR") else "auto", markup=False, emoji=False, highlight=False
+    )
 
 
 def text(value: object, style: str = "") -> Text:
@@ -67,7 +73,12 @@ def print_summary(out: Console, t: Topology) -> None:
         title = names if len(names) <= 60 else f"{names[:57]}..."
         out.print()
         out.print(text(title + (f" ({counted(len(group.hosts), 'host')})" if group.hosts[1:] else ""), "bold"))
-        print_pairs(out, summary.describe(group))
+        usual = groups[0].layout
+        changes = (
+            layout_changes(usual, group.layout) if summary.short_gpus(usual) == summary.short_gpus(group.layout) else []
+        )
+        differences = [("Differs", str(change)) for change in changes]
+        print_pairs(out, differences if 0 < len(changes) <= _MOST_DIFFERENCES else summary.describe(group))
     if rest := groups[_MOST_GROUPS:]:
         hosts = sum(len(group.hosts) for group in rest)
         out.print(text(f"\n... and {counted(hosts, 'more host')} in {counted(len(rest), 'layout')}; see --host"))

@@ -1,0 +1,67 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.fakes import clean_environment, gputopo
+from tests.support.machines import H100, LOST
+from tests.support.sysfs import amd, hgx
+from topology import TopologyWarning, binding, save, synthesize
+
+
+def test_a_rank_gets_the_cpus_and_nic_beside_its_gpu(read):
+    found = binding(read(hgx(H100), H100.smi()["-L"]), 5, allowed_cpus=range(2, 6))
+    assert found[1:7] == ("gpu5", None, H100.uuid(5), (4, 5), 1, ("mlx5_5",))
+    assert {"NCCL_IB_HCA": "=mlx5_5", "CUDA_VISIBLE_DEVICES": H100.uuid(5)}.items() <= found.environment.items()
+
+
+@pytest.mark.parametrize("wiring", ["switch", "pcie"])
+@pytest.mark.parametrize("nics", [2, 4, 8, 32])
+def test_nics_are_shared_out_evenly(wiring, nics):
+    t = synthesize("H100-SXM", wiring=wiring, nics_per_host=nics)
+    used = [nic for rank in range(8) for nic in binding(t, rank).nics]
+    assert [used.count(f"nic{n}") for n in range(nics)] == [max(1, 8 // nics)] * nics
+
+
+def test_it_never_binds_to_an_empty_set(read):
+    with pytest.warns(TopologyWarning, match="cpuset is kept"):
+        assert binding(read(hgx(H100)), 7, allowed_cpus=[0]).cpus == (0,)
+    assert binding(read(H100.smi()["-L"]), 0, allowed_cpus=[3]).cpus == (3,)
+
+
+def test_an_amd_gpu_is_selected_by_its_uuid(read):
+    assert binding(read(amd())).environment["ROCR_VISIBLE_DEVICES"] == "GPU-a0b0c0d0e0f01001"
+
+
+def test_a_command_runs_so_bound(fakes):
+    cpu = max(os.sched_getaffinity(0))
+    env = fakes.environment(H100.but(answers={"cpus 6": f"{cpu}-{cpu}", "numa 6": None}), CUDA_VISIBLE_DEVICES="7,6")
+    env |= {"RANK": "1", "WORLD_SIZE": "2", "LOCAL_RANK": "1"}
+    show = "import os, sys; print(*os.sched_getaffinity(0), os.environ['CUDA_VISIBLE_DEVICES'], sys.argv[1]); exit(7)"
+    result = gputopo("bind", "--", sys.executable, "-c", show, "--json", env=env)
+    assert (result.returncode, result.stdout) == (7, f"{cpu} {H100.uuid(6)} --json\n")
+    assert (
+        "CUDA_VISIBLE_DEVICES"
+        not in json.loads(gputopo("bind", "--json", "--keep-visible", env=env).stdout)["environment"]
+    )
+
+
+def test_a_shell_takes_the_exports_as_text(read, tmp_path):
+    name = "x';touch${IFS}owned;'$(touch${IFS}owned)"
+    tree = hgx(H100.but(gpus=0))
+    tree.device("00 00:02.0", "0302", "10de:2330")
+    tree.rdma("00 00:03.0", name)
+    save(read(tree), tmp_path / "m.json")
+    script = gputopo("bind", tmp_path / "m.json").stdout + 'printf %s "$NCCL_IB_HCA"'
+    assert subprocess.check_output(["sh", "-c", script], cwd=tmp_path, env=clean_environment(), text=True) == f"={name}"
+    assert not (tmp_path / "owned").exists()
+
+
+@pytest.mark.parametrize(
+    ("local_rank", "status", "message"), [(3, 3, "GPU is lost"), (8, 2, "no GPU for local rank 8"), (4, 0, "")]
+)
+def test_a_rank_without_its_gpu_is_told_so(fakes, local_rank, status, message):
+    result = gputopo("bind", "--local-rank", local_rank, env=fakes.environment(LOST))
+    assert (result.returncode, message in result.stderr) == (status, True)

@@ -1,0 +1,64 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import topology
+from tests.support.fakes import DETECT, ROOT
+from tests.support.machines import A100, H100
+
+
+def example(name, *arguments, python=sys.executable, **options):
+    result = subprocess.run(
+        [python, ROOT / "examples" / name, *arguments], capture_output=True, text=True, check=False, **options
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    "launcher", ["plain", "paddle", *(pytest.param(n, marks=pytest.mark.full) for n in ("torchrun", "mpirun"))]
+)
+def test_the_launcher_lines_lead_to_paddles_costs(jobs, fakes, tmp_path, launcher):
+    env = fakes.environment(H100, POD_IP="127.0.0.1", OMPI_ALLOW_RUN_AS_ROOT=1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+    env |= {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    (ended,) = jobs.wait(jobs.start([ROOT / "examples/launch.sh", launcher], env, tmp_path))
+    assert ended.status == 0, ended.output
+    assert "over all ranks: 612 us" in example("paddle_costs.py", tmp_path / "machine.json")
+
+
+def test_paddles_costs_on_the_example_cluster(fakes):
+    times = re.findall(r": ([\d,]+) us", example("paddle_costs.py", env=fakes.environment(H100.but(gpus=0))))
+    healthy, degraded, both = (int(time.replace(",", "")) for time in times)
+    assert healthy < degraded < both
+
+
+def test_a_planner_splits_differently_on_pcie_and_on_nvswitch():
+    switched, pcie = re.findall(r"box\n  dp=(\d) tp=(\d) pp=(\d)", example("plan_transformer.py"))
+    assert int(switched[1]) > int(pcie[1])
+
+
+@pytest.mark.full
+def test_triton_autotune():
+    small, large = (int(rows) for rows in re.findall(r"times\n  \{'BM': (\d+)", example("triton_autotune.py")))
+    assert small <= 32 < 128 <= large
+
+
+@pytest.mark.full
+def test_paddle_2s_tuner_follows_a_detected_cluster(jobs, fakes, tmp_path):
+    def best_cost(machine):
+        assumed = [f"--assume={fact}" for fact in ("nic_gbit_s=200", "pcie_gen=4", "pcie_width=16")]
+        command = [*DETECT, "--out", tmp_path / "cluster.json", *assumed]
+        hosts = (
+            fakes.environment(machine.but(serial=n), RANK=n, WORLD_SIZE=2, GPUTOPO_HOSTNAME=f"h{n}") for n in (0, 1)
+        )
+        assert {end.status for end in jobs.wait(*(jobs.start(command, env) for env in hosts))} == {0}
+        assert len(topology.load(tmp_path / "cluster.json").ranks) == 16
+        log = example("paddle_tuner.py", tmp_path / "cluster.json", python=os.environ["PADDLE2_PYTHON"], cwd=tmp_path)
+        assert "chosen meshes: [[" in log
+        return min(map(float, re.findall(r"max memory is [\d.]+GB and the cost is ([\d.]+)", log)))
+
+    assert best_cost(A100.but(wiring="pcie")) > 1.1 * best_cost(A100)

@@ -1,0 +1,39 @@
+"""`calibrate`: correct the predictions with nccl-tests logs."""
+
+import argparse
+import os
+
+from topology.cli import inputs, numbers
+from topology.cost.collectives.algorithms import OPERATIONS
+from topology.cost.collectives.calibration import fit_logs
+from topology.model.errors import TopologyError
+from topology.render import terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs=1, metavar="FILE", help="a document, or evidence about one host")
+    add("logs", nargs="+", metavar="LOG", help="the output of nccl-tests or rccl-tests")
+    add("--out", metavar="F", help="the calibrated document (default: only report)")
+    add("--op", choices=OPERATIONS, help="the logs' operation, where they do not show it")
+    add("--ranks", type=numbers.rank_list, metavar="LIST", help="the ranks they ran on, where they do not show them")
+    inputs.add_assume(parser)
+    inputs.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.out == "-":
+        raise TopologyError("the report goes to standard output, so --out must be a file")
+    t, reports = fit_logs(inputs.subject(args), args.logs, args.op, args.ranks)
+    if args.out:
+        inputs.store(t, args.out)
+    if args.json:
+        inputs.emit_json([report._asdict() for report in reports])
+    else:
+        out = terminal.console()
+        rows = (
+            (os.path.basename(r.origin), r.op, r.ranks, r.rows, f"{r.before:.1f}%", f"{r.after:.1f}%") for r in reports
+        )
+        terminal.print_table(out, ("log", "operation", "ranks", "sizes", "before", "after"), rows, range(2, 6))
+        out.print("Median errors. In the last column each size is predicted from the others.")
+    return inputs.status_of(t)

@@ -1,0 +1,38 @@
+"""Lists and sizes as people type them in options."""
+
+import argparse
+import re
+
+_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)
+_SPAN = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
+
+
+def size_bytes(text: str) -> int:
+    """As nccl-tests reads one: K, M and G are powers of two."""
+    if not (found := _SIZE.fullmatch(text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 4096, 64K or 1G")
+    return int(float(found[1]) * (1 << 10 * " kmgt".index(found[2].lower() or " ")))
+
+
+def rank_list(text: str) -> list[int]:
+    """In the order given. "0-31:8" is every eighth."""
+    spans = [_SPAN.fullmatch(part.strip()) for part in text.split(",")]
+    if not all(spans):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks such as 0-7,16 or 0-31:8")
+    return [
+        n for span in filter(None, spans) for n in range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1))
+    ]
+
+
+def whole_numbers(text: str) -> list[int]:
+    if not re.fullmatch(r"[0-9]{1,12}([x,][0-9]{1,12})*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 128x256x64")
+    return [int(part) for part in re.split("[x,]", text)]
+
+
+def named_sizes(text: str) -> dict[str, int]:
+    pairs = [part.strip().partition("=") for part in text.split(",")]
+    named = {name: size_bytes(value) for name, equals, value in pairs if name and equals}
+    if len(named) != len(pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of different names with sizes, such as dp=4,tp=8")
+    return named

@@ -1,0 +1,68 @@
+"""`place`: order the ranks of a mesh, or pick a host's best GPUs."""
+
+import argparse
+
+from topology.cli import inputs, numbers
+from topology.cost.placement import AxisCost, Placement, best_gpus, place
+from topology.export import hostfile
+from topology.model.errors import TopologyError
+from topology.model.files import write_file
+from topology.render import terminal
+from topology.render.plain import figure
+
+_MOST_PRINTED_RANKS = 256
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    inputs.add_file(parser)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--mesh", type=numbers.named_sizes, metavar="pp=2,dp=4,tp=8", help="the axes, outermost first")
+    add("--pick", type=int, metavar="K", help="pick the best K GPUs of a host")
+    add = parser.add_argument
+    add("--traffic", type=numbers.named_sizes, metavar="dp=1G,tp=20G", help="the bytes that each axis moves in a step")
+    add("--host", metavar="NAME", help="the host to pick from (default: the first)")
+    add("--hostfile", metavar="F", help="also write the order as a hostfile")
+    inputs.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if (args.traffic and not args.mesh) or (args.host and args.mesh):
+        raise TopologyError("--traffic goes with --mesh, and --host with --pick")
+    t = inputs.subject(args)
+    if args.mesh:
+        placement = place(t, args.mesh, args.traffic)
+        ranks = list(placement.ranks)
+        _report(placement, args.json)
+    else:
+        ranks = [t.ranks[index] for index in best_gpus(t, args.pick, args.host)]
+        if args.json:
+            inputs.emit_json([rank._asdict() for rank in ranks])
+        else:
+            rows = ((r.index, r.host, f"{r.gpu}/{r.partition}" if r.partition else r.gpu) for r in ranks)
+            terminal.print_table(terminal.console(), ("rank", "host", "GPU"), rows, [0])
+    if args.hostfile:
+        write_file(args.hostfile, hostfile.in_order(ranks))
+    return inputs.status_of(t)
+
+
+def _report(placement: Placement, as_json: bool) -> None:
+    if as_json:
+        axes = [axis._asdict() for axis in placement.axes]
+        inputs.emit_json({"axes": axes, "gain": placement.gain, "order": placement.order, "mesh": placement.mesh})
+        return
+    out = terminal.console()
+    rows = (
+        (a.name, a.size, a.op, f"{a.alpha_us:.1f}", f"{a.beta_us_per_byte * 1e6:.2f}", figure(a.bus_gbyte_s), _gain(a))
+        for a in placement.axes
+    )
+    header = ("axis", "size", "operation", "alpha (us)", "beta (us/MB)", "busbw (GB/s)", "gain")
+    terminal.print_table(out, header, rows, (1, 3, 4, 5, 6))
+    out.print(f"\nGain over the launcher's order: {placement.gain:.2f}x")
+    if len(placement.ranks) <= _MOST_PRINTED_RANKS:
+        out.print(f"Mesh: {placement.mesh}")
+    else:
+        out.print("--json prints the mesh, and --hostfile writes it.")
+
+
+def _gain(axis: AxisCost) -> str:
+    return f"{axis.launcher_time_us / axis.time_us if axis.time_us else 1:.2f}x"

@@ -1,0 +1,19 @@
+"""Formats without quoting cannot carry every name."""
+
+import re
+
+from topology.model.document import Topology
+from topology.model.errors import TopologyError
+
+_PLAIN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
+
+
+def require_plain(name: str, consumer: str) -> str:
+    if not _PLAIN.fullmatch(name):
+        raise TopologyError(f"{consumer} cannot take the name {name!r}: it allows letters, digits and _.- only")
+    return name
+
+
+def require_plain_hosts(t: Topology, consumer: str) -> None:
+    for host in t.hosts:
+        require_plain(host.name, consumer)

@@ -1,0 +1,38 @@
+"""Faults in a cluster, and differences between two documents."""
+
+from collections.abc import Callable, Iterable
+
+from topology.health import cabling, gpu_links, identities, majority, nics, pcie
+from topology.health.finding import SEVERITIES, Finding
+from topology.model.document import Topology
+from topology.model.layout import Layout
+from topology.model.names import natural_order
+
+__all__ = ["check"]
+
+# Each of these is asked once for a layout, and what it finds holds for every host of that layout.
+LAYOUT_RULES: tuple[Callable[[Layout], Iterable[Finding]], ...] = (
+    gpu_links.nvlinks_down,
+    gpu_links.xgmi_links_down,
+    gpu_links.fabric_not_started,
+    pcie.degraded_links,
+    pcie.flat_tree,
+    nics.down_or_slow,
+    nics.no_near_nic,
+)
+CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
+    identities.unanswered,
+    identities.shared_uuids,
+    cabling.wrong_rail,
+    cabling.slow_cables,
+    majority.other_versions,
+)
+
+
+def check(t: Topology) -> list[Finding]:
+    """Errors are what is broken. What may be by design is a warning at most. The gravest come first."""
+    by_layout = {key: [found for rule in LAYOUT_RULES for found in rule(layout)] for key, layout in t.layouts.items()}
+    findings = [found._replace(host=host.name) for host in t.hosts for found in by_layout[host.layout.id]]
+    findings += (found for rule in CLUSTER_RULES for found in rule(t))
+    findings += majority.other_hardware(t, findings)
+    return sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), natural_order(found.host or "")))

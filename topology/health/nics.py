@@ -1,0 +1,42 @@
+"""The NICs that carry a job's traffic. Storage and management NICs raise no alarm."""
+
+from collections.abc import Iterator
+
+from topology.cost.nics import NicChoice
+from topology.cost.routes import KINDS, distance
+from topology.health.finding import Finding, loss
+from topology.model.layout import Layout
+
+CABLE_ADVICE = "check the cable, the transceiver and the switch port with `ibstat`, `mlxlink` or `ethtool`"
+
+
+def down_or_slow(layout: Layout) -> Iterator[Finding]:
+    nics = [nic for nic in layout.derive(NicChoice).of_role("compute") if nic.rdma or nic.role]
+    fastest = max((nic.rate_gbit_s or 0 for nic in nics if nic.active is not False), default=0)
+    for nic in nics:
+        if nic.active is False:
+            effect = loss(len(nics) - 1, len(nics), "the host's network bandwidth")
+            yield Finding("error", "nic-down", nic.id, "this compute NIC is down", effect, CABLE_ADVICE)
+        elif nic.rate_gbit_s and nic.rate_gbit_s < fastest:
+            evidence = f"it runs at {nic.rate_gbit_s:g} Gbit/s where its peers run at {fastest:g}"
+            yield Finding(
+                "error", "nic-slow", nic.id, evidence, loss(nic.rate_gbit_s, fastest, "its rate"), CABLE_ADVICE
+            )
+
+
+def no_near_nic(layout: Layout) -> Iterator[Finding]:
+    """Far is across sockets, or through a CPU where most other GPUs have a NIC on their own switch."""
+    choice = layout.derive(NicChoice)
+    nics = [nic.id for nic in choice.of_role("compute") if nic.rdma]
+    nearest = {gpu.id: min(choice.remoteness(gpu.id, nic)[0] for nic in nics) for gpu in layout.gpus if nics}
+    well_served = 2 * sum(far <= distance("PXB") for far in nearest.values()) > len(nearest)
+    for gpu, far in nearest.items():
+        if far == distance("SYS") or (well_served and far in (distance("PHB"), distance("NODE"))):
+            yield Finding(
+                "warning",
+                "no-near-nic",
+                gpu,
+                f"its nearest compute NIC is {KINDS[far]} away",
+                "its traffic to other hosts crosses a CPU, at about 60% of the PCIe rate or less",
+                "look for a missing NIC in `lspci`; if none is missing, move one to a slot beside this GPU",
+            )
