@@ -59,6 +59,6 @@ def test_paddle_2s_tuner_follows_a_detected_cluster(jobs, fakes, tmp_path):
         assert len(topology.load(tmp_path / "cluster.json").ranks) == 16
         log = example("paddle_tuner.py", tmp_path / "cluster.json", python=os.environ["PADDLE2_PYTHON"], cwd=tmp_path)
         assert "chosen meshes: [[" in log
-        return min(map(float, re.findall(r"max memory is [\d.]+GB and the cost is ([\d.]+)", log)))
+        return min(map(float, re.findall(r"max memory is [\d.]+GB and cost is ([\d.]+)", log)))
 
     assert best_cost(A100.but(wiring="pcie")) > 1.1 * best_cost(A100)

@@ -29,7 +29,8 @@ class NicChoice:
     def remoteness(self, gpu: str, nic: str) -> tuple[int, bool]:
         """By the route's kind; where that says little, by NUMA node."""
         same_node = set(self._layout.gpu_by_id[gpu].numa) & set(self._layout.nic_by_id[nic].numa)
-        return distance(self._routes.between(gpu, nic).kind), not same_node
+        kind = self._routes.between(gpu, nic).kind
+        return distance("NODE" if kind == "PCIE" and same_node else kind), not same_node
 
     def nearest(self, gpu: str, nics: Iterable[str]) -> list[str]:
         remoteness = {nic: self.remoteness(gpu, nic) for nic in nics}

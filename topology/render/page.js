@@ -167,14 +167,17 @@ function arrange(layout) {
     Object.assign(node, { left: Math.min(...ends) - 36, right: Math.max(...ends) + 36, y: floor + 66 });
     node.x = (node.left + node.right) / 2;
   }
-  const meshed = layout.links.some((link) => nodes.get(link[1]).kind === "gpu");
-  return { nodes, roots, floor, width: Math.max(x, 120), height: floor + (meshed ? 150 : switches.length ? 86 : 34) };
+  const width = Math.max(x, 120), arcs = layout.links.map(([a, b]) => [nodes.get(a), nodes.get(b)]).filter(([, b]) => b.kind === "gpu");
+  const below = Math.max(switches.length ? 86 : 34, ...arcs.map(([a, b]) => 18 + 0.75 * sagOf(a, b, width)));
+  return { nodes, roots, floor, width, height: floor + below };
 }
 
-function drawLink(svg, labels, a, b, [, , kind, rate], active, width) {
+const sagOf = (a, b, width) => 34 + (130 * Math.abs(a.x - b.x)) / width;
+
+function drawLink(svg, labels, a, b, [, , kind, rate, count], active, width) {
   let d, label;
   if (b.kind === "gpu") {
-    const sag = 34 + (130 * Math.abs(a.x - b.x)) / width;
+    const sag = sagOf(a, b, width);
     d = `M${a.x} ${a.y + 18} C${a.x} ${a.y + sag} ${b.x} ${a.y + sag} ${b.x} ${a.y + 18}`;
     label = [(a.x + b.x) / 2, a.y + 8 + 0.75 * sag];
   } else if (b.kind === "nvswitch" || b.kind === "cpu" || b.kind === "pcie_unknown") {
@@ -187,7 +190,7 @@ function drawLink(svg, labels, a, b, [, , kind, rate], active, width) {
   }
   const classes = [kind, rate || kind === "internal" ? "" : "unknown", active ? "on-route" : ""];
   add(svg, "path", { class: classes.join(" "), d, "stroke-width": thickness(rate) });
-  if (rate) add(labels, "text", { class: "rate", x: label[0], y: label[1] }, figure(rate));
+  if (rate || count > 1) add(labels, "text", { class: "rate", x: label[0], y: label[1] }, rate ? figure(rate) : `×${count}`);
 }
 
 function drawNode(svg, node, classes) {
@@ -197,7 +200,7 @@ function drawNode(svg, node, classes) {
   const box = add(svg, "g", { class: `${node.kind} ${classes}`, "data-id": node.id });
   add(box, "rect", { x: node.x - width / 2, y: node.y - height / 2, width, height, rx: 4 });
   add(box, "title", {}, node.tip);
-  add(box, "text", { x: node.x, y: node.y + (device ? -2 : 4) }, clip(node.label, Math.max(6, width / 6.4)));
+  add(box, "text", { x: node.x, y: node.y + (device ? -2 : 4) }, clip(node.label, Math.max(6, width / 7)));
   if (node.detail) add(box, "text", { class: "small", x: node.x, y: node.y + 12 }, clip(node.detail, 12));
   if (device) box.onclick = () => pick(node.id);
 }
@@ -235,7 +238,7 @@ function drawHeat() {
     for (const other of columns) {
       const [kind, rate] = routes[gpu][other] ?? [], heat = Math.sqrt((rate ?? 0) / top);
       const style = `background:hsl(205 ${rate ? 65 : 0}% ${96 - 56 * heat}%);color:${heat > 0.7 ? "white" : "inherit"}`;
-      const cell = add(row, "td", { style, title: kind ?? "" }, gpu === other ? "" : figure(rate));
+      const cell = add(row, "td", { style, title: kind ?? "" }, gpu === other ? "" : rate ? figure(rate) : (kind ?? "?"));
       if (gpu !== other) cell.onclick = () => ((picked = [{ host: open, id: gpu }]), pick(other));
     }
   }
@@ -247,7 +250,11 @@ function show(host) {
   cells.get(host).classList.add("open");
   $("name").textContent = host.name;
   $("about").replaceChildren();
-  for (const [label, line] of layoutOf(host).about) add($("about"), "dt", {}, label), add($("about"), "dd", {}, line);
+  for (const [label, line] of layoutOf(host).about) {
+    const pair = add($("about"), "div");
+    add(pair, "dt", {}, label);
+    add(pair, "dd", {}, line);
+  }
   const route = currentRoute();
   $("route").textContent = describe(route);
   drawFabric(route);

@@ -10,6 +10,7 @@ from topology.cost.paths import rank_index
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
+from topology.model.storage import collector_paused
 
 __all__ = ["CollectiveCost", "collective_cost", "collective_time_us"]
 
@@ -69,7 +70,8 @@ class _Memory:
         if op not in OPERATIONS:
             raise TopologyError(f"there is no operation {op!r}; there are {', '.join(OPERATIONS)}")
         if groups not in self._shapes:
-            shapes = shapes_of(self._t, [checked_group(self._t, group) for group in groups])
+            with collector_paused():
+                shapes = shapes_of(self._t, [checked_group(self._t, group) for group in groups])
             if (remembered := self._ranks + sum(map(len, groups))) > _MOST_REMEMBERED_RANKS:
                 self.plans, self._shapes, remembered = {}, {}, 0
             self._shapes[groups], self._ranks = shapes, remembered
