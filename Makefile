@@ -31,6 +31,10 @@ accept: $(VENV)/.base
 	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus
 	for check in limits matmul tiles collectives; do $(BIN)/python ../shared/acceptance/accept.py $$check || exit 1; done
 
+benchmarks: $(VENV)/.dev
+	$(PIP) scipy matplotlib
+	for name in startup scale planning fit_matmul fit_collectives; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
 schemas: $(VENV)/.base
 	$(BIN)/gputopo schema >schemas/gputopo-1.json
 

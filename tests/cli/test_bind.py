@@ -65,3 +65,19 @@ def test_a_shell_takes_the_exports_as_text(read, tmp_path):
 def test_a_rank_without_its_gpu_is_told_so(fakes, local_rank, status, message):
     result = gputopo("bind", "--local-rank", local_rank, env=fakes.environment(LOST))
     assert (result.returncode, message in result.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpu"),
+    [
+        ({"LOCAL_RANK": "3"}, "3"),
+        ({"CUDA_VISIBLE_DEVICES": "4,5", "RANK": "1", "WORLD_SIZE": "2", "LOCAL_RANK": "1"}, "5"),
+        ({"CUDA_VISIBLE_DEVICES": "5", "RANK": "3", "WORLD_SIZE": "4", "LOCAL_RANK": "3"}, "5"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, ""),
+    ],
+)
+def test_with_a_file_it_keeps_to_the_jobs_gpus(tmp_path, variables, gpu):
+    save(synthesize("H100-SXM"), tmp_path / "host.json")
+    command = ("--", "printenv", "CUDA_VISIBLE_DEVICES")
+    result = gputopo("bind", tmp_path / "host.json", *command, env=clean_environment() | variables)
+    assert (result.returncode, result.stdout.strip()) == (0 if gpu else 2, gpu)

@@ -132,3 +132,17 @@ def test_the_published_tcp_run_is_far_below_its_links(shared, published):
     file, entry = next(item for item in published.items() if "tcp" in item[0].name)
     with pytest.warns(TopologyWarning, match="far below"):
         calibrate(cluster_of(shared, entry), file)
+
+
+@pytest.mark.parametrize(
+    ("text", "ranks", "cause"),
+    [
+        (log(wrong="1.04858e+06"), None, "failed its validation"),
+        (log() + "\ngpu0: Test NCCL failure common.cu:958 'unhandled system error'", None, "ended in an error"),
+        (log(ranks=range(0, 32, 8)), range(4), "ran on 4 hosts, not on 1"),
+    ],
+    ids=["many wrong", "crashed", "other hosts"],
+)
+def test_logs_of_broken_or_other_runs_are_refused(write, text, ranks, cause):
+    with pytest.raises(TopologyError, match=cause):
+        calibrate(CLUSTER, write(text), ranks=ranks)

@@ -14,6 +14,8 @@ from topology import (
     matmul_time_us,
     prune_configs_by,
 )
+from topology.cost.matmul.problem import device_of
+from topology.cost.matmul.tiled import shared_bytes
 from topology.hardware.catalogue import catalogue
 
 A100, LARGE = "A100-SXM-80GB", (4096, 4096, 4096)
@@ -120,3 +122,45 @@ def test_real_triton_prunes_with_our_hooks():
     assert configs == [config(tile) for tile in candidate_tiles()]
     with pytest.raises(TopologyError, match="no argument D"):
         tuner.prune_configs({})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("gpu", "target", "tile"),
+    [
+        (A100, ("cuda", 80, 32), Tile(128, 128, 64, 8, 4)),
+        ("H100-SXM", ("cuda", 90, 32), Tile(128, 256, 64, 8, 5)),
+        ("H100-SXM", ("cuda", 90, 32), Tile(32, 128, 64, 4, 4)),
+        ("B200", ("cuda", 100, 32), Tile(128, 256, 64, 8, 5)),
+        ("MI300X", ("hip", "gfx942", 64), Tile(128, 128, 64, 8, 4)),
+    ],
+)
+def test_shared_memory_is_what_tritons_compiler_allocates(gpu, target, tile, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    from tests.support.kernels import compiled_shared_bytes
+
+    needed = shared_bytes(device_of(gpu, "bf16"), tile, Kernel())
+    assert needed == pytest.approx(compiled_shared_bytes(target, tile), abs=64)
+
+
+@pytest.mark.parametrize("gpu", ["L40S", "RTX-4090", "H100-SXM"])
+def test_triton_does_not_run_away_from_the_library(gpu):
+    shape = (8192, 8192, 8192)
+    assert matmul_time_us(gpu, *shape, tile=best_tile(gpu)) > 0.9 * matmul_time_us(gpu, *shape)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: matmul_time_us(A100, *LARGE, tile=(128, 128, 64)),
+        lambda: matmul_time_us(A100, *LARGE, kernel=Kernel(operations=lambda m, n, k: -1)),
+        lambda: Kernel(operations=123),
+        lambda: Kernel(shared_memory_factor=-1),
+        lambda: best_tiles(A100, *LARGE, tiles=[]),
+        lambda: prune_configs_by("H1000"),
+        lambda: prune_configs_by(A100, top_k=0),
+    ],
+)
+def test_mistakes_are_refused_at_once(call):
+    with pytest.raises(TopologyError):
+        call()

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import topology
+from tests.support.clusters import with_part
+from tests.support.fakes import ROOT
 from tests.support.machines import GB200, H100, matrix
 from tests.support.sysfs import hgx
-from topology import TopologyError, assume, merge, path, synthesize, to_networkx
+from topology import TopologyError, assume, merge, multiply, path, synthesize, to_networkx
 
 
 @pytest.fixture
@@ -134,3 +137,9 @@ def test_path_agrees_with_a_plain_networkx_search(data):
         found = path(t, a, b)
         assert (found.bandwidth_gbyte_s, len(found.via) + 1) in plain_search(graph, a, b)
         assert networkx.is_path(graph, [a, *found.via, b])
+
+
+def test_a_nic_somewhere_on_the_same_socket_beats_one_on_the_other():
+    t = multiply(topology.read(ROOT / "examples/cluster/node1.xml"), 2)
+    route = path(with_part(t, 0, "nics", "mlx5_2", active=False), "node0/gpu2", "node1/gpu2")
+    assert "node0/cpu1" not in route.via

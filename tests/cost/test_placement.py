@@ -42,6 +42,25 @@ def test_it_equals_exhaustive_search(case):
     assert found.gain > 1.05
 
 
+@pytest.mark.parametrize(
+    ("t", "mesh"),
+    [
+        (synthesize("A100-PCIe-80GB", wiring="pairs"), {"dp": 2, "tp": 2}),
+        (synthesize("V100-SXM2-32GB"), {"pp": 4}),
+        (synthesize("A100-PCIe-80GB", 2, 4, wiring="pairs"), {"dp": 2, "tp": 2}),
+    ],
+)
+def test_a_subset_equals_exhaustive_search(t, mesh):
+    found = place(t, mesh, subset=True)
+    best = min(total_us(t, found.axes, order) for order in permutations(range(8), 4))
+    assert total_us(t, found.axes, found.order) == pytest.approx(best)
+
+
+def test_a_subset_leaves_out_a_faulty_host():
+    t = with_part(synthesize("H100-SXM", hosts=4), 0, "nics", "nic1", active=False)
+    assert {rank.host for rank in place(t, {"dp": 2, "tp": 8}, subset=True).ranks} == {"node1", "node2"}
+
+
 def test_with_more_gpus_it_equals_a_search_over_all_orders_of_hosts():
     t = leaves(6, 8, [5, 0, 3, 1, 4, 2], 3)
     found = place(t, {"pp": 2, "dp": 3, "tp": 8})
@@ -60,7 +79,7 @@ def test_each_cube_mesh_host_is_arranged_inside():
 
 def test_groups_stay_inside_nvlink_domains_that_they_do_not_divide():
     t = synthesize("GB200", hosts=36, gpus_per_host=4, nvlink_domain_hosts=18)
-    found = place(t, {"dp": 8, "tp": 16})
+    found = place(t, {"dp": 8, "tp": 16}, subset=True)
     assert all(len({rank // 72 for rank in group}) == 1 for group in found.groups("tp"))
 
 
@@ -74,7 +93,7 @@ def test_it_is_never_worse_than_the_launchers_order(seed):
     mesh = dict(
         zip(pick.sample(["pp", "dp", "tp", "ep"], 3), pick.sample(pick.choice([(2, 3, 4), (1, 3, 3), (2, 2, 5)]), 3))
     )
-    found, count = place(t, mesh), math.prod(mesh.values())
+    found, count = place(t, mesh, subset=True), math.prod(mesh.values())
     assert len(set(found.order)) == count
     assert total_us(t, found.axes, found.order) <= total_us(t, found.axes, range(count)) * (1 + 1e-9)
 
@@ -94,7 +113,7 @@ def test_the_best_gpus_of_a_host(count):
     assert times[tuple(best_gpus(t, count))] == min(times.values())
 
 
-@pytest.mark.parametrize("mesh", [{}, {"dp": 0}, {"dp": 9}])
+@pytest.mark.parametrize("mesh", [{}, [2, 4], {"dp": 0}, {"dp": 9}, {"dp": 3, "tp": 2}])
 def test_a_bad_mesh_is_refused(mesh):
     with pytest.raises(TopologyError):
         place(synthesize("H100-SXM"), mesh)
@@ -124,6 +143,12 @@ d.init_process_group("gloo")
 placement = topology.place(topology.synthesize("H100-NVL", gpus_per_host=4), {"tp": 2, "dp": 2})
 total = torch.tensor([10 ** d.get_rank()])
 d.all_reduce(total, group=to_device_mesh(placement, "cpu").get_group("tp"))
+shuffled = topology.place(topology.synthesize("H100-NVL", gpus_per_host=4), {"pp": 4})
+shuffled = topology.Placement(shuffled.axes, tuple(sorted(shuffled.ranks)[n] for n in (0, 3, 1, 2)))
+group = to_device_mesh(shuffled, "cpu").get_group("pp")
+gathered = [torch.zeros(1) for _ in range(4)]
+d.all_gather(gathered, torch.tensor([1.0 * d.get_rank()]), group=group)
+assert torch.cat(gathered).tolist() == [0, 3, 1, 2]
 open(f"sum{d.get_rank()}", "w").write(str(total.item()))
 """)
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 4, "--master-addr", "127.0.0.1"]

@@ -54,3 +54,7 @@ def test_a_mixed_cluster_gets_its_slowest_members_figures():
 def test_a_gpu_without_a_key():
     with pytest.raises(TopologyError, match="no key for B200"):
         export.dumps(synthesize("B200"), "cluster-key")
+
+
+def test_one_hosts_nics_are_no_faster_than_its_gpus_slots():
+    assert info(synthesize("L40S", 1, 2, nics_per_host=4, nic_gbit_s=400))["inter_node_bw_per_device"] == 31

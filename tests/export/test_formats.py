@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from contextlib import suppress
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from tests.support.clusters import with_host
 from tests.support.machines import H100
 from tests.support.sysfs import hgx
 from topology import TopologyError, export, path, read_fabric, synthesize
+from topology.render import page
 
 HOSTILE = 'a"<b>&amp;\\\x1b[2J\n$(x)'
 
@@ -99,3 +101,24 @@ def test_graphviz_draws_dot_and_names_stay_text(hostile):
 def test_a_format_without_quoting_refuses_such_a_name(hostile, to):
     with pytest.raises(TopologyError, match="cannot take the name"):
         export.dumps(hostile, to)
+
+
+def test_every_real_machine_exports_and_draws_or_says_what_it_lacks(shared):
+    exported = 0
+    for case in sorted(case for case in shared.glob("corpus/*/*") if case.parent.name != "fabric"):
+        try:
+            t = topology.read(*(file for file in case.iterdir() if file.name != "expect.json"))
+        except TopologyError:
+            continue
+        assert "".join(page.chunks(t))
+        for to in export.FORMATS:
+            with suppress(TopologyError):
+                exported += bool(export.dumps(t, to, allow_incomplete=True))
+    assert exported > 500
+
+
+def test_nccl_xml_of_gpus_of_unknown_place_and_their_remapping(read):
+    t = read(H100.smi()["-L"])
+    assert export.dumps(t, "nccl-xml", remap={"gpu0": "0000:01:00.0"}).count("<pci ") == 8
+    with pytest.raises(TopologyError, match="at one address"):
+        export.dumps(t, "nccl-xml", remap={"gpu0": "0000:01:00.0", "gpu1": "0000:01:00.0"})

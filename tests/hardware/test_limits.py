@@ -3,9 +3,9 @@ import json
 import paddle
 import pytest
 
-from tests.support.fakes import gputopo
+from tests.support.fakes import clean_environment, gputopo
 from topology import TopologyError, limits
-from topology.hardware.catalogue import architecture, catalogue
+from topology.hardware.catalogue import architecture, catalogue, identify
 from topology.hardware.peaks import rates_from_clocks, tensor_ops
 
 # Export models, whose fp64 is cut, and the B300, whose rates on 10.3 are themselves inferred.
@@ -116,3 +116,33 @@ def test_a_site_adds_and_corrects_entries(monkeypatch, write):
 def test_specs_prints_a_models_limits():
     assert json.loads(gputopo("specs", "--gpu", "mi355x", "--json").stdout)["tensor_tflops"]["fp4"] == 10066.3
     assert "228 KiB" in gputopo("specs", "--gpu", "H200-SXM").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "sms"),
+    [
+        ("h100-sxm mig 1g.10gb", 16),
+        ("H100-SXM MIG 3g.40gb", 60),
+        ("H100-SXM MIG 7g.80gb", 132),
+        ("A100-SXM-80GB MIG 7g.80gb", 98),
+        ("RTX-PRO-6000-Server MIG 1g.24gb", 46),
+    ],
+)
+def test_a_mig_slice_has_the_sms_that_the_driver_lists(name, sms):
+    assert limits(name).sm_count == sms
+
+
+@pytest.mark.parametrize("name", ["RTX-4090 MIG 1g.10gb", "MI300X MIG 1g.10gb", "H100-SXM MIG 9g.999gb"])
+def test_an_impossible_slice_is_refused(name):
+    with pytest.raises(TopologyError, match="no MIG slice"):
+        limits(name)
+
+
+def test_a_sites_entry_takes_over_the_names_that_it_lists(write, monkeypatch):
+    own = {"key": "OURS", "names": ["NVIDIA H100 80GB HBM3"], "arch": "sm_90", "memory_gib": 80}
+    own |= {"memory_gbyte_s": 2000, "vector_tflops": {"fp32": 50}}
+    file = write(json.dumps({"products": [own, {"key": "l40s", "memory_gbyte_s": 800}]}))
+    monkeypatch.setenv("GPUTOPO_CATALOGUE", str(file))
+    assert identify("NVIDIA H100 80GB HBM3", "10de:2330", 132).key == "OURS"
+    assert (identify("L40S").key, identify("L40S").sources[-1]) == ("L40S", "the site's catalogue")
+    assert "OURS" in gputopo("specs", "--list", env=clean_environment() | {"GPUTOPO_CATALOGUE": str(file)}).stdout

@@ -1,13 +1,15 @@
 import json
+import re
 
 import pytest
 
 import topology
 from tests.support.clusters import with_host, with_part
-from tests.support.fakes import gputopo
+from tests.support.fakes import ROOT, gputopo
 from tests.support.machines import A100, BRIDGED, GB200, H100, LOST, MIG, PCIE, matrix
 from tests.support.sysfs import Sysfs, amd, hgx
 from topology import check, diff, multiply, synthesize
+from topology.health.finding import RULES
 from topology.model.host import lost_gpu
 
 
@@ -148,3 +150,41 @@ def test_the_diff_command(tmp_path):
     assert gputopo("diff", tmp_path / "a", tmp_path / "a").returncode == 0
     result = gputopo("diff", tmp_path / "a", tmp_path / "b")
     assert (result.returncode, result.stdout) == (1, "node2: removed (host)\n")
+
+
+@pytest.mark.parametrize(("parts", "rule"), [("gpus", "gpu-lost"), ("nics", "nic-down")])
+def test_a_host_that_lost_all_its_gpus_or_nics_is_broken(parts, rule):
+    def without(host):
+        gone = {part.id for part in getattr(host.layout, parts)}
+        links = tuple(link for link in host.layout.links if link.a not in gone)
+        return host.replace(layout=host.layout.replace(links=links, **{parts: ()}), processes=())
+
+    assert [finding[:2] for finding in found(with_host(synthesize("H100-SXM", 8), 3, without))] == [("error", rule)] * 8
+
+
+@pytest.mark.parametrize("devices", [["switch1"], ["gpu0", "gpu1", "gpu2", "gpu3"]])
+def test_links_slower_than_in_other_hosts_are_errors(devices):
+    t = synthesize("H100-SXM", 8)
+    for device in devices:
+        t = with_part(t, 3, "links", (device, "pcie"), pcie_width=4, max_width=16, bandwidth_gbyte_s=15.754)
+    assert found(t) == [("error", "pcie-degraded", device) for device in devices]
+
+
+def test_a_host_whose_ports_are_all_slow():
+    t = synthesize("H100-SXM", 8, fabric="rail")
+    ports = tuple(port.replace(rate_gbit_s=100 if port.host == "node3" else 400) for port in t.fabric.ports)
+    assert {(f.rule, f.host) for f in check(t.replace(fabric=t.fabric.replace(ports=ports)))} == {("nic-slow", "node3")}
+
+
+def test_the_effect_counts_every_nic_that_is_down():
+    t = synthesize("H100-SXM")
+    for nic in ("nic1", "nic5"):
+        t = with_part(t, 0, "nics", nic, active=False)
+    assert {finding.effect for finding in check(t)} == {"the host's network bandwidth is 25% lower"}
+
+
+def test_the_rules_that_can_be_ignored_are_those_of_the_manual():
+    assert set(re.findall(r"`([a-z-]+)`(?=[^|\n]*\| (?:error|warning))", (ROOT / "docs/health.md").read_text())) == set(
+        RULES
+    )
+    assert gputopo("check", "--ignore", "nic-dwn").returncode == 2

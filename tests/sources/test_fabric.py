@@ -189,3 +189,57 @@ def test_the_real_ibnetdiscover_on_a_simulated_fabric(tmp_path, jobs):
     t = merge([synthesize("H100-SXM", hosts=4, gpus_per_host=1)], read_fabric(tmp_path / "records"))
     assert [node[7:] for node in path(t, 0, 3).via if "fabric" in node] == ["leaf0", "spine", "leaf1"]
     assert (path(t, 0, 3).bandwidth_gbyte_s, [cable.count for cable in t.fabric.cables]) == (12.5, [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("SwitchName=s0 Nodes=node0, node1", "'node1' belongs to no setting"),
+        ("BlockName=a Nodes=n[0-1]\nBlockName=b Nodes=n1", "in several: n1"),
+        ("ibwarn: [7] mad_rpc_open_port: can't open UMAD port ((null):0)", "UMAD port"),
+    ],
+)
+def test_mistakes_and_tools_errors_are_named(write, text, cause):
+    with pytest.raises(TopologyError, match=cause):
+        read_fabric(write(text))
+
+
+@pytest.mark.parametrize("line", ["Include more.conf", "SwitchNme=s2 Nodes=node3", "BlockName=b Node=node3"])
+def test_no_line_of_slurms_is_dropped_in_silence(write, line):
+    with pytest.warns(TopologyWarning):
+        assert "node3" not in read_fabric(write(TREE + line)).hosts
+
+
+def test_a_setting_is_never_taken_for_a_host(write):
+    text = "SwitchName=a Nodes= LinkSpeed=1\nSwitchName=b Nodes=n0,\\\n  n1\\\n  LinkSpeed=5\n"
+    assert read_fabric(write(text)).hosts == ("n0", "n1")
+
+
+def test_assumed_uplinks_reach_an_uneven_tree_and_count_compute_nics_alone(write):
+    tree = "SwitchName=s0 Nodes=node0\nSwitchName=s1 Nodes=node1\n"
+    tree += "SwitchName=mid Switches=s0\nSwitchName=top Switches=mid,s1"
+    t = merge([synthesize("H100-SXM", 2)], read_fabric(write(tree)))
+    t = assume(t, oversubscription=2, compute_nics="nic[0-3]")
+    assert {cable.rate_gbit_s for cable in t.fabric.cables} == {800}
+
+
+def test_a_new_fabric_replaces_the_old_ones_domains(write):
+    t = synthesize("GB200", 4, 4)
+    for first, second in (("0,1", "2,3"), ("0,2", "1,3")):
+        t = merge([t], read_fabric(write(f"BlockName=a Nodes=node[{first}]\nBlockName=b Nodes=node[{second}]")))
+    assert [host.nvlink_domain for host in t.hosts] == ["a", "b", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("description", "hosts"),
+    [("ibex001 mlx5_1", ("ibex001",)), ("nico1", ("nico1",)), ("ConnectX-6", ()), ("mlx5_0", ()), ("ubuntu.local", ())],
+)
+def test_which_descriptions_name_a_host(write, description, hosts):
+    line = f"SW 1 1 0x01 4x NDR - CA 2 1 0x02 ( 'leaf' - '{description}' )\n"
+    assert read_fabric(write(line)).hosts == hosts
+
+
+def test_a_host_whose_nics_match_no_port_is_reported(write):
+    lines = (f"SW {n} 1 0x0{n} 4x NDR - CA 9 1 0x1{n} ( 'rail{n}' - 'node0 HCA-{n}' )\n" for n in (1, 2))
+    with pytest.warns(TopologyWarning, match="node0, but their NICs match"):
+        merge([synthesize("H100-SXM")], read_fabric(write("".join(lines))))

@@ -11,11 +11,11 @@ from topology.cluster.launchers import Launch, find_launch
 from topology.export.binding import Binding, binding
 from topology.host.build import View
 from topology.host.detection import view_of
-from topology.host.visibility import LOST
+from topology.host.visibility import LOST, visible_on
 from topology.model.cabling import match_names
 from topology.model.document import Topology, assemble
 from topology.model.errors import IncompleteError, TopologyError
-from topology.model.host import Process
+from topology.model.host import Host, Process
 from topology.model.names import printable
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
@@ -51,6 +51,8 @@ def _ordinal(args: argparse.Namespace, launch: Launch | None, devices: int) -> i
         raise TopologyError("this process has no GPU to bind to")
     if args.local_rank is not None:
         ordinal: int | None = args.local_rank
+    elif launch is None and devices > 1 and os.environ.get("LOCAL_RANK", "").isdecimal():
+        ordinal = int(os.environ["LOCAL_RANK"])
     elif launch is None or launch.world_size == 1 or devices == 1:
         ordinal = launch.selected[0] if launch and launch.selected and devices > 1 else 0
     else:
@@ -68,10 +70,14 @@ def _from_machine(args: argparse.Namespace, launch: Launch | None) -> tuple[Topo
     if view.host.problems and not set(view.visible) - {LOST}:
         raise IncompleteError(view.host.problems[0].message)
     ordinal = _ordinal(args, launch, len(view.visible))
-    if view.visible[ordinal] == LOST:
-        raise IncompleteError(f"this rank's GPU is lost: {view.host.problems[0].message}")
-    host = view.host.replace(processes=(Process(devices=(view.visible[ordinal],)),))
-    return inputs.with_assumptions(assemble([host]), args), 0, ordinal
+    return inputs.with_assumptions(_using(view.host, view.visible[ordinal]), args), 0, ordinal
+
+
+def _using(host: Host, device: str) -> Topology:
+    if device == LOST:
+        cause = host.problems[0].message if host.problems else "the document lacks it"
+        raise IncompleteError(f"this rank's GPU is lost: {cause}")
+    return assemble([host.replace(processes=(Process(devices=(device,)),))])
 
 
 def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int, int | None]:
@@ -81,6 +87,11 @@ def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topolog
     name = t.hosts[0].name if len(t.hosts) == 1 else match_names([here], (host.name for host in t.hosts)).get(here)
     if name is None:
         raise TopologyError(f"the document has no host called {here}; set GPUTOPO_HOSTNAME")
+    if os.environ.keys() & set(_SELECTORS):  # the job's own choice of GPUs stands
+        host = t.host(name)
+        visible = visible_on(host, os.environ)
+        ordinal = _ordinal(args, launch, len(visible))
+        return _using(host, visible[ordinal]), 0, ordinal
     ranks = [rank.index for rank in t.ranks if rank.host == name]
     return t, ranks[_ordinal(args, launch, len(ranks))], None
 

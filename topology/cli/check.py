@@ -4,7 +4,7 @@ import argparse
 
 from topology.cli import inputs
 from topology.health import check
-from topology.health.finding import SEVERITIES, Finding
+from topology.health.finding import RULES, SEVERITIES, Finding
 from topology.model.hostlists import compress
 from topology.render import terminal
 from topology.render.plain import counted, listed
@@ -15,7 +15,12 @@ _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_file(parser)
     parser.add_argument(
-        "--ignore", action="append", default=[], metavar="RULE", help="leave a rule out; may be repeated"
+        "--ignore",
+        action="append",
+        default=[],
+        choices=RULES,
+        metavar="RULE",
+        help="leave out one of %(choices)s; may be repeated",
     )
     inputs.add_json(parser)
 
@@ -26,11 +31,12 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         inputs.emit_json([finding._asdict() | {"message": finding.message} for finding in findings])
     else:
-        _print(findings, len(t.hosts))
+        gpus = sum(len(host.layout.gpus) for host in t.hosts)
+        _print(findings, f"{counted(len(t.hosts), 'host')} with {counted(gpus, 'GPU')}")
     return int(any(finding.severity == "error" for finding in findings))
 
 
-def _print(findings: list[Finding], hosts: int) -> None:
+def _print(findings: list[Finding], subject: str) -> None:
     """The same finding on many hosts is printed once."""
     out = terminal.console()
     alike: dict[Finding, list[str]] = {}
@@ -43,4 +49,4 @@ def _print(findings: list[Finding], hosts: int) -> None:
         terminal.print_pairs(out, (("Seen", finding.evidence), ("Effect", finding.effect), ("Try", finding.advice)))
         out.print()
     counts = ((sum(finding.severity == severity for finding in findings), severity) for severity in SEVERITIES)
-    out.print(f"{counted(hosts, 'host')} checked: {listed(*(n and counted(n, s) for n, s in counts)) or 'no findings'}")
+    out.print(f"{subject} checked: {listed(*(n and counted(n, s) for n, s in counts)) or 'no findings'}")

@@ -51,8 +51,9 @@ def run(args: argparse.Namespace) -> int:
     out = terminal.console()
     groups = args.ranks or [range(len(t.ranks))]
     at_once = f", {len(groups)} groups at once" if groups[1:] else ""
+    sizes = " or ".join(map(str, sorted(set(map(len, groups)))))
     last = sweep[max(sweep)]
-    out.print(terminal.text(f"# {args.op} on {len(groups[0])} ranks{at_once}; {_BASES[last.basis]}"))
+    out.print(terminal.text(f"# {args.op} on {sizes} ranks{at_once}; {_BASES[last.basis]}"))
     rows = (
         (size, f"{c.time_us:.1f}", f"{c.algorithm_gbyte_s:.2f}", f"{c.bus_gbyte_s:.2f}", c.algorithm)
         for size, c in sweep.items()
@@ -66,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
 def _matmul(args: argparse.Namespace) -> int:
     if len(args.matmul) != 3 or len(args.tile or "mnk") not in (3, 4, 5):
         raise TopologyError("--matmul takes MxNxK, and --tile takes MxNxK or MxNxK,WARPS,STAGES")
+    if args.gpu and args.files:
+        raise TopologyError("--gpu names a catalogue model, so it takes no FILE")
     gpu: Gpu | str = args.gpu
     partition, status = None, 0
     if not gpu:

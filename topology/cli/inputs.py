@@ -44,7 +44,9 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_fabric(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fabric", metavar="F", help="ibnetdiscover output, Slurm's topology, or Kubernetes nodes")
+    parser.add_argument(
+        "--fabric", action="append", metavar="F", help="ibnetdiscover output, Slurm's topology, or Kubernetes nodes"
+    )
 
 
 def assumptions(args: argparse.Namespace) -> dict[str, Any]:
@@ -70,9 +72,11 @@ def with_assumptions(t: Topology, args: argparse.Namespace) -> Topology:
 def fabric(args: argparse.Namespace) -> "Fabric | None":
     if not args.fabric:
         return None
+    if args.fabric[1:]:
+        raise TopologyError("--fabric takes one description; a document has one fabric")
     from topology.sources.fabric import read_fabric
 
-    return read_fabric(args.fabric)
+    return read_fabric(args.fabric[0])
 
 
 def open_files(paths: Sequence[str]) -> Topology:

@@ -17,7 +17,7 @@ def size_bytes(text: str) -> int:
 def rank_list(text: str) -> list[int]:
     """In the order given. "0-31:8" is every eighth."""
     spans = [_SPAN.fullmatch(part.strip()) for part in text.split(",")]
-    if not all(spans):
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks such as 0-7,16 or 0-31:8")
     return [
         n for span in filter(None, spans) for n in range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1))
@@ -36,3 +36,9 @@ def named_sizes(text: str) -> dict[str, int]:
     if len(named) != len(pairs):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of different names with sizes, such as dp=4,tp=8")
     return named
+
+
+def named_counts(text: str) -> dict[str, int]:
+    if not re.fullmatch(r"([^=,]+= *[0-9]+ *(,|$))+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of names with whole numbers, such as dp=4,tp=8")
+    return named_sizes(text)

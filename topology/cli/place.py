@@ -16,10 +16,11 @@ _MOST_PRINTED_RANKS = 256
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_file(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--mesh", type=numbers.named_sizes, metavar="pp=2,dp=4,tp=8", help="the axes, outermost first")
+    add("--mesh", type=numbers.named_counts, metavar="pp=2,dp=4,tp=8", help="the axes, outermost first")
     add("--pick", type=int, metavar="K", help="pick the best K GPUs of a host")
     add = parser.add_argument
     add("--traffic", type=numbers.named_sizes, metavar="dp=1G,tp=20G", help="the bytes that each axis moves in a step")
+    add("--subset", action="store_true", help="allow a mesh smaller than the cluster, on its best GPUs")
     add("--host", metavar="NAME", help="the host to pick from (default: the first)")
     add("--hostfile", metavar="F", help="also write the order as a hostfile")
     inputs.add_json(parser)
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         raise TopologyError("--traffic goes with --mesh, and --host with --pick")
     t = inputs.subject(args)
     if args.mesh:
-        placement = place(t, args.mesh, args.traffic)
+        placement = place(t, args.mesh, args.traffic, subset=args.subset)
         ranks = list(placement.ranks)
         _report(placement, args.json)
     else:

@@ -45,7 +45,13 @@ def _list(as_json: bool) -> None:
         inputs.emit_json([product.model_dump() for product in products])
         return
     rows = (
-        (p.key, p.arch, f"{p.memory_gib:g}", figure(p.memory_gbyte_s), figure(limits(p.key).best_tflops("fp16")))
+        (
+            p.key,
+            p.arch,
+            f"{p.memory_gib:g}",
+            figure(p.memory_gbyte_s),
+            figure(p.tensor_tflops.get("fp16") or p.vector_tflops.get("fp16")),
+        )
         for p in products
     )
     terminal.print_table(terminal.console(), ("Key", "Arch", "GiB", "GB/s", "fp16 TFLOPS"), rows, right=(2, 3, 4))

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     given = {name: getattr(args, name) for name in (*_OF_A_HOST, *_OF_THE_CLUSTER) if getattr(args, name) is not None}
-    if args.gpu:
+    if args.gpu is not None:
         t = inputs.with_assumptions(synthesize(args.gpu, **given), args)
     elif conflicting := given.keys() & set(_OF_A_HOST):
         raise TopologyError(f"--{min(conflicting).replace('_', '-')} goes with --gpu; --like copies a host as it is")

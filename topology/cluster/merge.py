@@ -20,6 +20,8 @@ from topology.model.storage import collector_paused
 
 def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topology:
     """One document of all these, whatever their order. Ranks that none of them has are listed in `problems`."""
+    if not isinstance(fabric, Fabric | None):
+        raise TopologyError(f"{fabric!r} is not a Fabric; `read_fabric` reads one from a file")
     with collector_paused():
         views: list[Host] = []
         world_sizes: set[int | None] = set()
@@ -27,7 +29,7 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         calibrations: set[Calibration] = set()
         for t in topologies:
             calibrations.update(t.calibrations)
-            views += t.hosts
+            views += _without_blocks(t) if fabric else t.hosts
             world_sizes.add(t.world_size)
             if t.fabric and t.fabric not in fabrics:
                 fabrics.append(t.fabric)
@@ -40,6 +42,12 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         fabric = fabric or next(iter(fabrics), None)
         merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_each(calibrations))
         return _join_fabric(merged) if merged.fabric else merged
+
+
+def _without_blocks(t: Topology) -> Iterable[Host]:
+    """A new fabric replaces the old one, and the NVLink domains that only the old one spoke of."""
+    blocks = {block.name for block in t.fabric.blocks} if t.fabric else ()
+    return (host.replace(nvlink_domain=None) if host.nvlink_domain in blocks else host for host in t.hosts)
 
 
 def _one_each(calibrations: set[Calibration]) -> tuple[Calibration, ...]:
@@ -157,6 +165,9 @@ def _join_fabric(t: Topology) -> Topology:
     cabling = t.derive(Cabling)
     if missing := cabling.only_in_document():
         warn(f"the fabric does not place {len(missing)} of the hosts: {name_some(missing)}")
+    if loose := [h.name for h in t.hosts if h.layout.nics and cabling.leaves_by_name(h) and not cabling.ports(h)]:
+        cause = "their NICs match its ports by neither GUID nor name; detect on them live, or add `ibstat` output"
+        warn(f"the fabric has {name_some(loose)}, but {cause}")
     if extra := cabling.only_in_fabric():
         warn(f"{len(extra)} hosts of the fabric are in no document: {name_some(extra)}")
     blocks = {block.name: block for block in t.fabric.blocks}

@@ -2,22 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
 from topology.cluster.blueprint import blueprint, usual_nic_gbit_s
 from topology.hardware.catalogue import Wiring, product
+from topology.host.nics import NicChoice
 from topology.model.devices import Network, Nic
 from topology.model.document import Topology, assemble, require_complete
 from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.fabric import Cable, Fabric, Port, Switch
 from topology.model.host import Host, Process
+from topology.model.layout import Layout
 from topology.model.record import Count, Positive, Record, first_fault
 from topology.model.storage import collector_paused
 
 _MOST_SPINES = 4  # spines of one tier are interchangeable, so a few with parallel cables stand for them all
+_USUAL_LEAF = 32
 _HEX_DIGIT = re.compile(r"[0-9a-f]")
 FabricShape = Literal["rail", "leaf-spine"]
 
@@ -40,7 +42,8 @@ def _checked(**arguments: Any) -> _Request:
         request = _Request.model_validate(arguments)
     except ValidationError as error:
         raise TopologyError(first_fault(error)) from None
-    return request.replace(fabric=request.fabric or ("leaf-spine" if request.oversubscription != 1 else None))
+    has_leaves = (request.oversubscription, request.hosts_per_leaf) != (1, _USUAL_LEAF)
+    return request.replace(fabric=request.fabric or ("leaf-spine" if has_leaves else None))
 
 
 def synthesize(
@@ -54,7 +57,7 @@ def synthesize(
     nvlink_domain_hosts: int = 1,
     *,
     fabric: str | None = None,
-    hosts_per_leaf: int = 32,
+    hosts_per_leaf: int = _USUAL_LEAF,
     oversubscription: float = 1.0,
 ) -> Topology:
     """A cluster of a catalogue GPU. `wiring` is switch, mesh, cube, pairs or pcie; `fabric` is rail or leaf-spine.
@@ -91,7 +94,7 @@ def multiply(
     nvlink_domain_hosts: int = 1,
     *,
     fabric: str | None = None,
-    hosts_per_leaf: int = 32,
+    hosts_per_leaf: int = _USUAL_LEAF,
     oversubscription: float = 1.0,
 ) -> Topology:
     """A cluster of copies of a document's first host, each with made-up UUIDs and GUIDs of its own."""
@@ -140,18 +143,19 @@ def _copy(pattern: Host, name: str, domain: str | None) -> Host:
     return pattern.replace(name=name, nvlink_domain=domain, gpu_states=gpus, nic_states=nics)
 
 
-def _cabled(nics: Sequence[Nic]) -> list[Nic]:
-    """The NICs that a new fabric connects: the working ones of the fastest kind."""
-    working = [nic for nic in nics if nic.active is not False and nic.role in (None, "compute")]
-    best = max(((bool(nic.rdma), nic.rate_gbit_s or 0) for nic in working), default=(False, 0))
-    if not best[1]:
+def _cabled(layout: Layout) -> list[Nic]:
+    """The NICs that a new fabric connects: those that carry a job's traffic."""
+    nics = [layout.nic_by_id[nic] for nic in layout.derive(NicChoice).working]
+    if not nics and "synthetic" in layout.assumptions:
+        raise TopologyError("a fabric needs NICs, and these hosts have none")
+    if not nics or not nics[0].rate_gbit_s:
         raise MissingFigureError("a fabric needs NICs of known rate; supply it with --assume nic_gbit_s=RATE")
-    return [nic for nic in working if (bool(nic.rdma), nic.rate_gbit_s) == best]
+    return nics
 
 
 def _fabric(hosts: list[Host], request: _Request) -> Fabric:
     """With rails, the same NIC of each host shares a leaf. Otherwise all of a host's NICs go to one."""
-    nics = _cabled(hosts[0].layout.nics)
+    nics = _cabled(hosts[0].layout)
     rails = request.fabric == "rail"
     ports = [
         Port(switch=f"leaf{n // request.hosts_per_leaf}" + f"-rail{rail}" * rails, host=host.name, adapter=nic.id)

@@ -1,13 +1,14 @@
 """What one GPU, or one partition of it, can compute and move."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from topology.cost.paths import missing_figure
 from topology.hardware.catalogue import Architecture, Catalogue, Dtype, architecture, catalogue, identify, product
-from topology.hardware.partitions import partition_share
+from topology.hardware.partitions import could_have, partition_share
 from topology.hardware.peaks import datasheet_peaks, tensor_ops
 from topology.model.devices import Gpu, Partition
 from topology.model.errors import MissingFigureError, TopologyError
@@ -145,8 +146,10 @@ def _named_limits(_: Catalogue) -> dict[tuple[str, str | None], Limits]:
 
 
 def _model_limits(gpu: str, partition: str | None) -> Limits:
-    name, _, profile = gpu.partition(" MIG ")
-    model = product(name)
+    name, *rest = re.split("(?i) MIG ", gpu, maxsplit=1)
+    model, profile = product(name), "".join(rest).lower()
+    if profile and not could_have(model, profile):
+        raise TopologyError(f"{model.key} has no MIG slice {profile!r}")
     slices = (Partition(id=profile, profile=profile),) if profile else ()
     described = Gpu(id=model.key, product=model.key, arch=model.arch, peaks=datasheet_peaks(model), partitions=slices)
     return limits_of(described, profile or partition, model.key)

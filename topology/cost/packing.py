@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from topology.cost.pods import Pods
 from topology.model.document import Topology
 from topology.model.names import natural_order
+from topology.model.ranks import Rank
 
 Blocks = list[list[list[int]]]
 """By level, the complete blocks of that level's size; level 0 holds single ranks."""
 
 
-def packed(t: Topology, sizes: Sequence[int]) -> list[int]:
-    """All ranks, such that blocks of sizes[0], of sizes[0] x sizes[1] and so on each lie as close as they can.
+def packed(t: Topology, pool: Sequence[Rank], sizes: Sequence[int]) -> list[int]:
+    """These ranks, such that blocks of sizes[0], of sizes[0] x sizes[1] and so on each lie as close as they can.
 
     Each container makes what whole blocks it can, and passes only the rest up to the next.
     """
     by_host: dict[str, list[int]] = {}
-    for rank in t.ranks:
+    for rank in pool:
         by_host.setdefault(rank.host, []).append(rank.index)
     pods = t.derive(Pods)
     ancestries = {name: pods.ancestry(t.host(name)) for name in by_host}

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
-from topology.cost.nics import NicChoice
-from topology.cost.routes import Route, Routes, needs_of
 from topology.cost.switches import Crossing, Switches
+from topology.host.nics import NicChoice
+from topology.host.routes import Route, Routes, needs_of
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, TopologyError

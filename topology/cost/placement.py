@@ -1,9 +1,11 @@
 """Ordering the ranks of a mesh so that the busiest axis gets the best links."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise, permutations, product
+from itertools import chain, combinations, pairwise, permutations, product
+from numbers import Real
 from typing import Any, NamedTuple
 
 from topology.cost.collectives import Plan, cost_of, plans_of
@@ -124,30 +126,37 @@ class _Objective:
 
 
 def _axes(mesh: Mapping[str, int], traffic: Mapping[str, float] | None) -> list[_Axis]:
-    if not mesh or not all(isinstance(size, int) and size > 0 for size in mesh.values()):
+    if (
+        not isinstance(mesh, Mapping)
+        or not mesh
+        or not all(isinstance(size, int) and size > 0 for size in mesh.values())
+    ):
         raise TopologyError("a mesh is one or more axes with a size, such as dp=4,tp=8")
     if traffic is None:
         names = list(mesh)[::-1]  # where a name says nothing, inner axes are the busier, as is the custom
         if all(name in _USUAL_AXES for name in names):
             names.sort(key=_USUAL_AXES.index)
         traffic = {name: _BUSIEST_BYTES * _NEXT_AXIS_SHARE**place for place, name in enumerate(names)}
-    elif traffic.keys() != mesh.keys() or not all(0 <= size < math.inf for size in traffic.values()):
+    elif set(traffic) != set(mesh) or not all(isinstance(n, Real) and 0 <= n < math.inf for n in traffic.values()):
         raise TopologyError(f"the traffic must give bytes for each axis: {', '.join(mesh)}")
     return [_Axis(name, size, _OPERATIONS.get(name, "all_reduce"), traffic[name]) for name, size in mesh.items()]
 
 
-def place(t: Topology, mesh: Mapping[str, int], traffic: Mapping[str, float] | None = None) -> Placement:
-    """Fill a mesh such as {"pp": 2, "dp": 4, "tp": 8} with ranks. It may be smaller than the cluster.
+def place(
+    t: Topology, mesh: Mapping[str, int], traffic: Mapping[str, float] | None = None, *, subset: bool = False
+) -> Placement:
+    """Fill a mesh such as {"pp": 2, "dp": 4, "tp": 8} with all the ranks, or with `subset` the best of them.
 
     `traffic` gives the bytes that each axis moves in a step. Without it, the usual names decide which is busiest.
     """
     axes = _axes(mesh, traffic)
     count = math.prod(mesh.values())
-    if count > len(t.ranks):
-        raise TopologyError(f"the mesh has {count} places, but the document has {len(t.ranks)} GPUs in use")
+    if count > len(t.ranks) or (count < len(t.ranks) and not subset):
+        remedy = "change an axis's size" + ", or leave the rest idle with --subset" * (count < len(t.ranks))
+        raise TopologyError(f"the mesh has {count} places, but the document has {len(t.ranks)} GPUs in use; {remedy}")
     objective, launchers = _Objective(t, axes), range(count)
     with collector_paused():
-        order = objective.best(iter((launchers, _search(t, axes, count))))
+        order = objective.best(chain([launchers], _searches(t, axes, count)))
         costs = [_axis_cost(objective, position, order, launchers) for position in range(len(axes))]
     return Placement(tuple(costs), tuple(t.ranks[index] for index in order))
 
@@ -161,19 +170,38 @@ def _axis_cost(objective: _Objective, position: int, order: Sequence[int], launc
     return AxisCost(*axis, alpha, (large.time_us - alpha) / _BUSIEST_BYTES, large.bus_gbyte_s, large.link, *times)
 
 
-def _search(t: Topology, axes: list[_Axis], count: int) -> Sequence[int]:
+def _searches(t: Topology, axes: list[_Axis], count: int) -> Iterator[Sequence[int]]:
     """Work with the busiest axis innermost, so that neighbours in the order are the busiest partners."""
     inward = sorted(axes, key=lambda axis: axis.size_bytes)
-    order: Sequence[int] = packed(t, [axis.size for axis in reversed(inward)])[:count]
-    if len({t.ranks[index].host for index in order}) == 1:
-        order = best_gpus(t, count, t.ranks[order[0]].host)
-    if count <= _EXHAUSTIVE_RANKS and len({t.ranks[index].host for index in order}) > 1:
-        order = _arranged(_Objective(t, inward), order, on_one_host=False)
-    else:
-        order = _arranged_in_hosts(t, inward, order)
     strides = {axis.name: math.prod(inner.size for inner in inward[n + 1 :]) for n, axis in enumerate(inward)}
-    offsets = ([strides[axis.name] * step for step in range(axis.size)] for axis in axes)
-    return [order[sum(steps)] for steps in product(*offsets)]
+    offsets = [[strides[axis.name] * step for step in range(axis.size)] for axis in axes]
+    objective = _Objective(t, inward)
+    for ranks in _choices(t, [axis.size for axis in reversed(inward)], count):
+        if count <= _EXHAUSTIVE_RANKS and len({t.ranks[index].host for index in ranks}) > 1:
+            order = _arranged(objective, ranks, on_one_host=False)
+        else:
+            order = _arranged_in_hosts(t, inward, ranks)
+        yield [order[sum(steps)] for steps in product(*offsets)]
+
+
+def _choices(t: Topology, sizes: list[int], count: int) -> Iterator[Sequence[int]]:
+    """The sets of ranks worth arranging. With GPUs to spare, one set leaves out odd hosts, such as faulty ones."""
+    if count < len(t.ranks) <= _EXHAUSTIVE_RANKS:
+        yield from combinations(range(len(t.ranks)), count)
+        return
+    layouts = {host.name: host.layout.id for host in t.hosts}
+    usual, alike = Counter(layouts[rank.host] for rank in t.ranks).most_common(1)[0]
+    pools = [t.ranks, [r for r in t.ranks if layouts[r.host] == usual]] if count <= alike < len(t.ranks) else [t.ranks]
+    for pool in pools:
+        ranks = packed(t, pool, sizes)[:count]
+        host, *others = {t.ranks[index].host for index in ranks}
+        own = [rank.index for rank in pool if rank.host == host]
+        if others:
+            yield ranks
+        elif len(own) <= _EXHAUSTIVE_RANKS:
+            yield from combinations(own, count)
+        else:
+            yield best_gpus(t, count, host)
 
 
 def _arranged(objective: _Objective, ranks: Sequence[int], on_one_host: bool = True) -> Sequence[int]:

@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 from topology.cluster.sets import DisjointSets
-from topology.cost.nics import NicChoice
 from topology.cost.switches import Switches
+from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.host import Host

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.cost.nics import NicChoice
 from topology.cost.paths import rank_index
+from topology.host.nics import NicChoice
 from topology.model.devices import Gpu
 from topology.model.document import Topology
 from topology.model.errors import warn

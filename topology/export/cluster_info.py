@@ -10,10 +10,10 @@ from topology.cost.collectives.algorithms import parameters_of
 from topology.cost.collectives.groups import Shape, shapes_of
 from topology.cost.limits import Limits, limits_of
 from topology.cost.matmul import library
-from topology.cost.nics import NicChoice
 from topology.cost.paths import missing_figure
-from topology.cost.routes import needs_of
 from topology.hardware.catalogue import architecture
+from topology.host.nics import NicChoice
+from topology.host.routes import needs_of
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.names import name_some
@@ -83,7 +83,8 @@ def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
         warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
     (shape,) = shapes_of(t, [[0]])
     local, net = parameters_of(shape)
-    return sum(rates) / 8 / len(t.ranks), local.direct_us + net.base_us + net.hop_us
+    slots = (link.bandwidth_gbyte_s for rank in t.ranks if (link := layout.slot(rank.gpu)))
+    return min((sum(rates) / 8 / len(t.ranks), *filter(None, slots))), local.direct_us + net.base_us + net.hop_us
 
 
 def cluster_info(t: Topology) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """A placement as torch's `DeviceMesh` or Paddle's `ProcessMesh`."""
 
+import inspect
 from typing import Any
 
 from topology.cost.placement import Placement
-from topology.model.errors import TopologyError
+from topology.model.errors import TopologyError, warn
 
 
 def _checked(placement: Placement) -> tuple[list[Any], list[str]]:
@@ -15,9 +16,19 @@ def _checked(placement: Placement) -> tuple[list[Any], list[str]]:
 
 def to_device_mesh(placement: Placement, device_type: str = "cuda") -> Any:
     """Every rank of the job must call it, since torch makes the axes' process groups."""
+    from torch import distributed
     from torch.distributed.device_mesh import DeviceMesh
 
     mesh, names = _checked(placement)
+    groups = [placement.groups(name) for name in names]
+    # DeviceMesh sorts each group's ranks, which would undo the order of a ring or a pipeline.
+    if any(list(group) != sorted(group) for axis in groups for group in axis):
+        whole_job = distributed.is_initialized() and distributed.get_world_size() == len(placement.ranks)
+        if whole_job and "sort_ranks" in inspect.signature(distributed.new_group).parameters:
+            made = [{group: distributed.new_group(list(group), sort_ranks=False) for group in axis} for axis in groups]
+            own = [handle for axis in made for group, handle in axis.items() if distributed.get_rank() in group]
+            return DeviceMesh.from_group(own, device_type, mesh, mesh_dim_names=tuple(names))
+        warn("torch sorts the ranks of each group, so only `get_coordinate` follows the placement's order in it")
     return DeviceMesh(device_type, mesh, mesh_dim_names=tuple(names))
 
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import count
 
-from topology.cost.nics import NicChoice
 from topology.hardware.catalogue import identify
 from topology.hardware.links import pcie_gigatransfers
+from topology.host.nics import NicChoice
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
@@ -66,6 +66,11 @@ class _Writer:
             if (name := known.get(pci.address(old) or old)) is None or not pci.address(new):
                 raise TopologyError(f"cannot remap {old}={new}: expected a device or its address, then an address")
             own[name] = pci.address(new)
+        moved = {pci.address(new) for new in remap.values()}
+        for address in moved:
+            sharing = [name for name in devices if own[name] == address]
+            if sharing[1:] and set(sharing) & self._layout.gpu_by_id.keys():
+                raise TopologyError(f"--remap puts {name_some(sharing)} at one address, {address}")
         if nameless := [name for name, address in own.items() if not address]:
             warn(f"NCCL finds devices by PCI address, which {name_some(nameless)} lack; give them with --remap")
         return {name: address or next(self._spare) for name, address in own.items()}
@@ -76,7 +81,7 @@ class _Writer:
         unplaced = [node.id for node in layout.nodes if node.kind == "pcie_unknown" and node.id in self._children]
         if not layout.cpu.arch:
             warn("the evidence does not say which CPU this is, so NCCL must fill that in itself")
-        cpus = cpus or [Node(id="", kind="cpu")]
+        cpus = cpus or [Node(id="unknown cpu", kind="cpu")]
         spare_ids = (number for number in count() if number not in {node.numa for node in layout.nodes})
         numbered: set[int | None] = {None}
         yield '<system version="1">'

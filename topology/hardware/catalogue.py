@@ -8,9 +8,9 @@ import json
 import os
 import re
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from topology.model.encoding import decode
 from topology.model.errors import TopologyError
@@ -58,7 +58,7 @@ class Product(Record):
     key: Name
     names: tuple[str, ...] = ()
     pci_ids: tuple[str, ...] = ()
-    arch: Name
+    arch: Annotated[str, Field(pattern=r"^(sm_[0-9]+|gfx[0-9a-f]+)$")]
     sm_count: Count | None = None
     compute_dies: Count | None = None
     mhz: Positive | None = None
@@ -97,14 +97,14 @@ def _load(site_files: str) -> Catalogue:
     ours = [os.path.join(DATA, f"{table}.json") for table in tables]
     for path in (*ours, *filter(None, site_files.split(os.pathsep))):
         try:
-            _overlay(tables, json.loads(decode(read_file(path, 16 << 20))))
+            _overlay(tables, json.loads(decode(read_file(path, 16 << 20))), site=path not in ours)
         except (ValueError, RecursionError) as error:
             cause = first_fault(error) if isinstance(error, ValidationError) else error
             raise TopologyError(f"{path}: not a valid catalogue: {cause}") from None
     return Catalogue.model_construct(None, **{name: tuple(table.values()) for name, table in tables.items()})
 
 
-def _overlay(tables: dict[str, dict[str, Any]], data: object) -> None:
+def _overlay(tables: dict[str, dict[str, Any]], data: object, site: bool) -> None:
     if not isinstance(data, dict) or data.keys() - Catalogue.model_fields.keys():
         raise ValueError('expected an object with "products" or "architectures"')
     for name, identity, model in (("architectures", "arch", Architecture), ("products", "key", Product)):
@@ -117,10 +117,27 @@ def _overlay(tables: dict[str, dict[str, Any]], data: object) -> None:
             for field, value in entry.items():
                 both_tables = isinstance(value, dict) and isinstance(fields.get(field), dict)
                 fields[field] = fields[field] | value if both_tables else value
+            if known := tables[name].get(key):  # it keeps its spelling, which other tables know it by
+                fields[identity] = getattr(known, identity)
+            if site and model is Product and "sources" not in entry:
+                fields["sources"] = (*fields.get("sources", ()), "the site's catalogue")
             try:
                 tables[name][key] = model.model_validate(fields)
             except ValidationError as error:
                 raise ValueError(f"{entry[identity]}: {first_fault(error)}") from None
+    if site:
+        _take_names(tables["products"], data.get("products", []))
+
+
+def _take_names(products: dict[str, Product], entries: list[dict[str, Any]]) -> None:
+    """Driver names and PCI ids that a site gives to one product no longer mean another."""
+    taken = {_plain(name) for entry in entries for name in (*entry.get("names", ()), *entry.get("pci_ids", ()))}
+    for key in products.keys() - {_plain(str(entry["key"])) for entry in entries}:
+        kept = (
+            [name for name in names if _plain(name) not in taken]
+            for names in (products[key].names, products[key].pci_ids)
+        )
+        products[key] = products[key].replace(names=tuple(next(kept)), pci_ids=tuple(next(kept)))
 
 
 def _plain(name: str) -> str:

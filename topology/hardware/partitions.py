@@ -3,10 +3,15 @@
 import re
 from typing import NamedTuple
 
+from topology.hardware.catalogue import Product
 from topology.model.devices import Gpu, Partition
 
 _MIG_PROFILE = re.compile(r"(?:([0-9])c\.)?([0-9])g\.([0-9]{1,3})gb.*")
 _A30_SMS = 56
+_HAVE_MIG = ("sm_80", "sm_90", "sm_100", "sm_103", "sm_120")
+# By the GPU's SMs, then by a slice's compute and memory slices. From `nvidia-smi mig -lgip` in NVIDIA/mig-parted's
+# issue 120. Other GPUs' slices are taken to be equal.
+_SLICE_SMS = {132: {(1, 1): 16, (1, 2): 26, (2, 2): 32, (3, 4): 60, (4, 4): 64}}
 _AMD_MODES = {"DPX": 2, "TPX": 3, "QPX": 4}
 
 
@@ -21,13 +26,29 @@ def partition_share(gpu: Gpu, part: Partition, sm_count: int | None, memory_byte
     if gpu.vendor == "amd":  # its partitions are equal, and share the memory channels evenly
         compute = compute or 1 / _AMD_MODES.get(part.profile or "", len(gpu.partitions))
         return Share(compute, compute)
-    # NVIDIA's MIG guide: seven compute slices and eight of memory; an A30 has four of each.
-    compute_slices, memory_slices = (4, 4) if sm_count == _A30_SMS else (7, 8)
-    size = part.memory_bytes
-    if profile := _MIG_PROFILE.fullmatch(part.profile or ""):
-        size = size or int(profile[3]) << 30
-        if sm_count and not compute:  # a slice has a whole, even number of SMs
-            compute = int(profile[1] or profile[2]) * (sm_count // compute_slices // 2 * 2) / sm_count
-    if not compute or not size or not memory_bytes:
+    compute_slices, memory_slices = _slices(gpu.arch, sm_count)
+    profile = _MIG_PROFILE.fullmatch(part.profile or "")
+    size = part.memory_bytes or (profile and int(profile[3]) << 30)
+    if not size or not memory_bytes:
         return None
-    return Share(min(compute, 1), min(max(round(size / memory_bytes * memory_slices), 1) / memory_slices, 1))
+    memory = min(max(round(size / memory_bytes * memory_slices), 1), memory_slices)
+    if profile and sm_count and not compute and (slices := int(profile[2])):
+        # A slice has a whole, even number of SMs. Only on Ampere does the largest leave some unused.
+        even = slices * (sm_count // compute_slices // 2 * 2)
+        whole = slices == compute_slices and gpu.arch != "sm_80"
+        sms = sm_count if whole else _SLICE_SMS.get(sm_count, {}).get((slices, memory), even)
+        compute = sms * int(profile[1] or slices) / slices / sm_count
+    return Share(min(compute, 1), memory / memory_slices) if compute else None
+
+
+def _slices(arch: str | None, sm_count: int | None) -> tuple[int, int]:
+    """NVIDIA's MIG guide: seven compute slices and eight of memory; an A30 and an RTX PRO 6000 have four of each."""
+    return (4, 4) if sm_count == _A30_SMS or arch == "sm_120" else (7, 8)
+
+
+def could_have(model: Product, profile: str) -> bool:
+    """Whether a product has MIG, and room for a slice of this profile."""
+    found = _MIG_PROFILE.fullmatch(profile)
+    if not found or model.arch not in _HAVE_MIG or model.rate_class == "geforce":
+        return False
+    return int(found[2]) <= _slices(model.arch, model.sm_count)[0] and int(found[3]) <= 1.1 * model.memory_gib

@@ -35,4 +35,6 @@ def check(t: Topology) -> list[Finding]:
     findings = [found._replace(host=host.name) for host in t.hosts for found in by_layout[host.layout.id]]
     findings += (found for rule in CLUSTER_RULES for found in rule(t))
     findings += majority.other_hardware(t, findings)
+    broken = {(found.host, found.device, found.rule) for found in findings if found.severity == "error"}
+    findings = [f for f in findings if f.severity == "error" or (f.host, f.device, f.rule) not in broken]
     return sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), natural_order(found.host or "")))

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from topology.cost.nics import NicChoice
 from topology.health.finding import Finding, loss
 from topology.health.nics import CABLE_ADVICE
+from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.fabric import Port
@@ -45,8 +45,13 @@ def wrong_rail(t: Topology) -> Iterator[Finding]:
 
 def slow_cables(t: Topology) -> Iterator[Finding]:
     """The fabric may be newer than the host's own reading, or the only one."""
-    for host, ports in _plugged(t):
-        fastest = max((port.rate_gbit_s or 0 for port in ports.values()), default=0)
+    plugged = list(_plugged(t))
+    rates: dict[str, Counter[float]] = {}
+    for host, ports in plugged:
+        rates.setdefault(host.layout.id, Counter()).update(port.rate_gbit_s or 0 for port in ports.values())
+    for host, ports in plugged:
+        usual = [rate for rate, _ in rates[host.layout.id].most_common(1)]
+        fastest = max((*usual, *(port.rate_gbit_s or 0 for port in ports.values())), default=0)
         for nic, port in ports.items():
             own = host.layout.nic_by_id[nic].rate_gbit_s or fastest
             if port.rate_gbit_s and port.rate_gbit_s < min(own, fastest):

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from topology.cost.nics import NicChoice
 from topology.health.diff import layout_changes
 from topology.health.finding import Finding
+from topology.health.pcie import slower_than_usual
+from topology.host.nics import NicChoice
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout
@@ -28,10 +29,8 @@ def _cohorts(t: Topology) -> list[list[Host]]:
 
 def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
     """`found` are the other rules' findings, which already explain some of the differences."""
-    explained: dict[str | None, set[str | None]] = {}
-    for finding in found:
-        if finding.rule != "other-version":
-            explained.setdefault(finding.host, set()).add(finding.device)
+    explained = {finding.host for finding in found if finding.rule != "other-version"}
+    broken = {(finding.host, finding.device) for finding in found if finding.severity == "error"}
     findings: list[Finding] = []
     for hosts in _cohorts(t):
         key, count = Counter(host.layout.id for host in hosts).most_common(1)[0]
@@ -39,11 +38,10 @@ def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
             odd = {host.layout.id: host.layout for host in hosts if host.layout.id != key}
             by_layout = {name: list(_against(layout, t.layouts[key], count)) for name, layout in odd.items()}
             for host in hosts:
-                known = explained.get(host.name, set())
                 findings += (
                     finding._replace(host=host.name)
                     for finding in by_layout.get(host.layout.id, ())
-                    if finding.device not in known and not (finding.device is None and known)
+                    if (host.name, finding.device) not in broken and (finding.device or host.name not in explained)
                 )
     return findings
 
@@ -52,13 +50,15 @@ def _against(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
     """What the others have and this host lacks is broken. Any other difference is a warning."""
     advice = "run `gputopo diff` against a healthy host's document"
     compute = [nic for nic in usual.derive(NicChoice).of_role("compute") if nic.rdma]
-    losses = []
-    if len(layout.gpus) < len(usual.gpus) and layout.gpus:
+    # A host with no GPU or no NIC may be a login node, or known from less evidence, unless the rest is the same.
+    same_cpu = layout.cpu == usual.cpu
+    losses = list(slower_than_usual(layout, usual, hosts)) if same_cpu else []
+    if len(layout.gpus) < len(usual.gpus) and (layout.gpus or (same_cpu and usual.nics and layout.nics == usual.nics)):
         present = {gpu.pci or gpu.id for gpu in layout.gpus}
         gone = [gpu for gpu in usual.gpus if (gpu.pci or gpu.id) not in present][: len(usual.gpus) - len(layout.gpus)]
         evidence = f"it has {len(layout.gpus)} GPUs where {hosts} other hosts have {len(usual.gpus)}"
         losses += [Finding("error", "gpu-lost", gpu.id, evidence, "jobs that need it fail", advice) for gpu in gone]
-    if layout.nic_by_id.keys() & {nic.id for nic in compute}:
+    if layout.nic_by_id.keys() & {nic.id for nic in compute} or (same_cpu and layout.gpus == usual.gpus):
         for nic in compute:
             own = layout.nic_by_id.get(nic.id)
             if own is None or own.active is False or (own.rate_gbit_s or 1e9) < (nic.rate_gbit_s or 0):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from topology.cost.nics import NicChoice
-from topology.cost.routes import KINDS, distance
 from topology.health.finding import Finding, loss
+from topology.host.nics import NicChoice
+from topology.host.routes import KINDS, distance
 from topology.model.layout import Layout
 
 CABLE_ADVICE = "check the cable, the transceiver and the switch port with `ibstat`, `mlxlink` or `ethtool`"
@@ -15,7 +15,7 @@ def down_or_slow(layout: Layout) -> Iterator[Finding]:
     fastest = max((nic.rate_gbit_s or 0 for nic in nics if nic.active is not False), default=0)
     for nic in nics:
         if nic.active is False:
-            effect = loss(len(nics) - 1, len(nics), "the host's network bandwidth")
+            effect = loss(sum(other.active is not False for other in nics), len(nics), "the host's network bandwidth")
             yield Finding("error", "nic-down", nic.id, "this compute NIC is down", effect, CABLE_ADVICE)
         elif nic.rate_gbit_s and nic.rate_gbit_s < fastest:
             evidence = f"it runs at {nic.rate_gbit_s:g} Gbit/s where its peers run at {fastest:g}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from topology.cost.nics import NicChoice
 from topology.hardware.links import pcie_gbyte_s
 from topology.health.finding import Finding, loss
+from topology.host.nics import NicChoice
 from topology.model.layout import Layout, Link
 
 _FEWEST_FOR_A_GUESS = 4  # no real board puts this many GPUs on one host bridge without a switch
@@ -34,6 +34,16 @@ def degraded_links(layout: Layout) -> Iterator[Finding]:
                 yield _degraded(True, name, link, "its siblings run at", (better[0].pcie_gen, better[0].pcie_width))
             elif rate and (link.max_gen or link.max_width):
                 yield _degraded(False, name, link, "it could run at", allowed)
+
+
+def slower_than_usual(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
+    """Against the same link in most other hosts, which shows a fault that many siblings share."""
+    compute = {nic.id for nic in usual.derive(NicChoice).of_role("compute")}
+    for name, kind in layout.kinds.items():
+        if kind == usual.kinds.get(name) and (kind in ("gpu", "pcie_switch") or name in compute):
+            own, other = layout.slot(name), usual.slot(name)
+            if own and other and own.b == other.b and 0 < (own.bandwidth_gbyte_s or 0) < (other.bandwidth_gbyte_s or 0):
+                yield _degraded(True, name, own, f"{hosts} other hosts' runs at", (other.pcie_gen, other.pcie_width))
 
 
 def _degraded(broken: bool, name: str, link: Link, standard: str, mode: tuple[int | None, int | None]) -> Finding:

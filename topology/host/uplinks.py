@@ -2,9 +2,16 @@
 
 from collections import Counter, defaultdict
 
+from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
-from topology.model.fabric import Fabric
+from topology.model.fabric import Fabric, Port
+from topology.model.host import Host
+
+
+def _sent_per_port(host: Host, ports: dict[str, Port]) -> float:
+    compute = [nic for nic in host.layout.derive(NicChoice).of_role("compute") if nic.id in ports]
+    return sum(nic.rate_gbit_s or 0 for nic in compute) / len({ports[nic.id] for nic in compute}) if compute else 0
 
 
 def with_uplink_rates(t: Topology, oversubscription: float) -> Fabric:
@@ -14,12 +21,7 @@ def with_uplink_rates(t: Topology, oversubscription: float) -> Fabric:
     """
     assert t.fabric
     cabling = t.derive(Cabling)
-    sent = [
-        sum(host.layout.nic_by_id[nic].rate_gbit_s or 0 for nic in cabling.ports(host)) / len(set(ports))
-        for host in t.hosts
-        if (ports := cabling.ports(host).values())
-    ]
-    per_port = max(sent, default=0)
+    per_port = max(_sent_per_port(host, cabling.ports(host)) for host in t.hosts)
     entering: dict[str, float] = defaultdict(float)
     for port in t.fabric.ports:
         entering[port.switch] += (port.rate_gbit_s or per_port) / oversubscription
@@ -39,6 +41,9 @@ def with_uplink_rates(t: Topology, oversubscription: float) -> Fabric:
             entering[high] += cables[n].rate_gbit_s or 0
         tier = {high for *_, high in rising}
         done |= tier
+    for n, cable in enumerate(cables):  # in a tree of uneven depth, some join two switches of one tier
+        if cable.rate_gbit_s is None and (rate := entering[cable.a] or entering[cable.b]):
+            cables[n] = cable.replace(rate_gbit_s=rate, basis="assumed")
     if tuple(cables) == t.fabric.cables:
         return t.fabric
     return t.fabric.replace(cables=tuple(cables), assumptions={"oversubscription": f"{oversubscription:g}"})

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from topology.model.errors import warn
+from topology.model.host import Host
 from topology.sources.facts import GpuFacts
 
 LOST = ""
@@ -22,6 +23,16 @@ def visible_devices(gpus: Sequence[GpuFacts], lost: Sequence[int], environment: 
     if all(gpu.vendor == "amd" for gpu in usable):
         return _hip(usable, environment) or [LOST] * len(lost)
     return _cuda([gpu for gpu in usable if gpu.vendor != "amd"], lost, environment)
+
+
+def visible_on(host: Host, environment: Mapping[str, str]) -> list[str]:
+    """The same for a stored host. Its GPUs' ids stand for the runtime's order, which a document does not keep."""
+    gpus = [
+        GpuFacts(index=int(gpu.id.removeprefix("gpu")), uuid=gpu.uuid, vendor=gpu.vendor, partitions=gpu.partitions)
+        for gpu in host.gpus
+    ]
+    indices = {gpu.index or 0 for gpu in gpus}
+    return visible_devices(gpus, sorted(set(range(max(indices, default=0))) - indices), environment)
 
 
 def _devices(gpu: GpuFacts) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
@@ -13,7 +14,7 @@ from topology.model.fabric import Fabric
 from topology.model.host import Host, Problem
 from topology.model.layout import Layout
 from topology.model.names import name_some
-from topology.model.ranks import Rank, name_ranks, ranks_of
+from topology.model.ranks import Rank, name_spans, ranks_of
 from topology.model.record import Record
 
 VERSION = 1
@@ -62,16 +63,21 @@ class Topology(Record):
         """One entry per GPU or partition in use, ordered by launcher rank."""
         return ranks_of(self.hosts)
 
+    def _gaps(self) -> list[range]:
+        """One host's file of a large job lacks nearly every rank, so they are not listed one by one."""
+        bounds = [-1, *sorted(self._launcher_ranks()), self.world_size or 0]
+        return [range(low + 1, high) for low, high in pairwise(bounds) if high > low + 1]
+
     @cached_property
     def missing_ranks(self) -> tuple[int, ...]:
-        return tuple(sorted(set(range(self.world_size or 0)).difference(self._launcher_ranks())))
+        return tuple(chain.from_iterable(self._gaps()))
 
     @cached_property
     def problems(self) -> tuple[Problem, ...]:
         """What did not answer. Empty for a complete result."""
         found = [problem.replace(host=host.name) for host in self.hosts for problem in host.problems]
-        if self.missing_ranks:
-            found.append(Problem(kind="ranks", message=f"missing {name_ranks(self.missing_ranks)}"))
+        if gaps := self._gaps():
+            found.append(Problem(kind="ranks", message=f"missing {name_spans(gaps)}"))
         return tuple(found)
 
     @cached_property

@@ -51,3 +51,7 @@ def ranks_of(hosts: Sequence[Host]) -> tuple[Rank, ...]:
 
 def name_ranks(ranks: Sequence[int]) -> str:
     return f"ranks {format_ranges(ranks, ', ')}"
+
+
+def name_spans(spans: Sequence[range]) -> str:
+    return "ranks " + ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

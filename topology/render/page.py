@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from topology.cost.nics import NicChoice
 from topology.cost.paths import Paths, Place
 from topology.cost.pods import Pods
-from topology.cost.routes import Routes
 from topology.health import check
+from topology.host.nics import NicChoice
+from topology.host.routes import Routes
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.host import Host

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.cost.nics import NicChoice
+from topology.host.nics import NicChoice
 from topology.model.devices import Gpu, Nic, Peaks
 from topology.model.document import Topology
 from topology.model.host import Host

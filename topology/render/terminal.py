@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from topology.cost.routes import Routes, distance
 from topology.health.diff import layout_changes
+from topology.host.routes import Routes, distance
 from topology.model.document import Topology
 from topology.model.hostlists import compress
 from topology.model.layout import Layout, Link

@@ -16,6 +16,7 @@ _ROW = re.compile(rf"\s*([0-9]{{1,15}})\s+([0-9]+)\s+([a-z]\w*)(?:\s+([a-z]+))?(
 _DEVICE = re.compile(r"\s*Rank\s+([0-9]+)\s.*?\bon\s+(\S+)\s+device\s+([0-9]+)\s+\[\S+\]\s+(.+)")
 _NAMED = re.compile(r"\b(all_reduce|all_gather|reduce_scatter|alltoall|broadcast|sendrecv|reduce|scatter|gather)_perf")
 _FAILED = re.compile(r"Out of bounds values\s*:\s*[0-9]+\s+FAILED")
+_BROKE = re.compile(r"Test (?:NCCL|CUDA|HIP) failure")
 _TYPE_BYTES = {"double": 8, "int64": 8, "uint64": 8, "float": 4, "int32": 4, "uint32": 4, "half": 2, "bfloat16": 2}
 
 
@@ -67,9 +68,13 @@ def _runs(text: Text) -> Iterator[Text]:
 def _rows(text: Text) -> Iterator[_Row]:
     for line in text.lines:
         found = _ROW.match(line.text)
-        wrong = found and any(re.fullmatch(r"[1-9][0-9]*|.*\*", found[column]) for column in (9, 13))
+        wrong = found and any(
+            re.fullmatch(r"[1-9][0-9]*|[1-9][0-9.]*e\+0*[1-9][0-9]?|.*\*", found[column]) for column in (9, 13)
+        )
         if wrong or _FAILED.search(line.text):
             raise text.error(line, "the run failed its validation, so its times cannot be trusted")
+        if _BROKE.search(line.text):
+            raise text.error(line, "the run ended in an error, so its times cannot be trusted")
         if found and int(found[1]) and float(found[6]):
             reduces, rooted = found[4] not in (None, "none"), found[5] not in (None, "-1")
             checked = found[13] != "N/A" or found[9] == "N/A"

@@ -101,7 +101,8 @@ class Text:
                     value, end = json.JSONDecoder().raw_decode(self.whole, start.end())
                 except (ValueError, RecursionError) as error:
                     cause = getattr(error, "msg", "it nests too deeply")
-                    raise self.error(line, f"broken or cut-off JSON: {cause}") from None
+                    at = self._line_at(error.pos) if isinstance(error, json.JSONDecodeError) else line
+                    raise self.error(at, f"broken or cut-off JSON: {cause}") from None
                 yield self.at(line), value
 
 

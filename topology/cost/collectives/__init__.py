@@ -1,6 +1,7 @@
 """The time of a collective on any group of ranks, from the links that the group uses."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -81,8 +82,10 @@ class _Memory:
 
 def checked_group(t: Topology, group: Sequence[int]) -> list[int]:
     ranks = [rank_index(t, rank) for rank in group]
-    if not ranks or len(set(ranks)) < len(ranks):
-        raise TopologyError("a group needs at least one GPU, and can hold each rank once")
+    if not ranks:
+        raise TopologyError("a group needs at least one GPU")
+    if len(set(ranks)) < len(ranks):
+        raise TopologyError(f"rank {Counter(ranks).most_common(1)[0][0]} is repeated; a group holds each rank once")
     return ranks
 
 

@@ -1,5 +1,6 @@
 """Correcting the model with nccl-tests logs of the cluster itself."""
 
+import os
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from topology.sources.nccl_tests import Sweep, read_sweeps
 _FAR_BELOW = 1 / 3  # of the predicted bandwidth; the slowest healthy published runs reach over half
 _FAR_ABOVE = 2.5
 _LARGE_BYTES = 16 << 20
+_REACH = "It is stored as measured, and slows this operation on all groups with the same kinds of link"
 _NAMELESS = "Graphics Device"  # what drivers call a GPU that is newer than they are
 
 
@@ -38,6 +40,8 @@ def calibrate(t: Topology, *logs: FilePath, op: str | None = None, ranks: Sequen
 
     `op` and `ranks` say what a log was of, where it does not show that itself.
     """
+    if not all(isinstance(log, str | os.PathLike) for log in logs):
+        raise TopologyError("give each log's path as an argument of its own")
     return fit_logs(t, logs, op, ranks)[0]
 
 
@@ -84,13 +88,16 @@ def _group(t: Topology, sweep: Sweep) -> list[int]:
         group = list(range(min(count, len(t.ranks))))
     if len(group) != count or count < 2:
         ran_on = f"{count} ranks" + (f" on {len(sweep.devices)} hosts" if len(sweep.devices) > 1 else "")
-        raise TopologyError(f"{sweep.origin}: is of other hardware, or of one GPU: it ran on {ran_on}")
+        ours = f"the document has {len(t.ranks)} on {len(by_host)}; calibrate a document of the hosts that it ran on"
+        raise TopologyError(f"{sweep.origin}: is of other hardware, or of one GPU: it ran on {ran_on}, and {ours}")
     return group
 
 
 def _check_hardware(sweep: Sweep, plan: Plan) -> None:
     if sweep.ranks and sweep.ranks != plan.shape.ranks:
         raise TopologyError(f"{sweep.origin}: ran on {sweep.ranks} ranks, not on {plan.shape.ranks}")
+    if sum(map(len, sweep.devices.values())) == sweep.ranks and len(sweep.devices) != plan.shape.hosts:
+        raise TopologyError(f"{sweep.origin}: ran on {len(sweep.devices)} hosts, not on {plan.shape.hosts}")
     for model in sweep.models:
         product = identify(model)
         if plan.shape.gpu and _NAMELESS not in model and plan.shape.gpu not in (model, product and product.key):
@@ -103,7 +110,7 @@ def _check_rate(sweep: Sweep, plan: Plan, ratios: list[tuple[int, float]]) -> No
     figures = f"{expected / ratio:.3g} GB/s of bus bandwidth, where the links allow about {expected:.3g}"
     if size >= _LARGE_BYTES and 1 / ratio < _FAR_BELOW:
         cause = "Has NCCL fallen back to TCP? " if plan.shape.islands > 1 else ""
-        warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}It is stored as measured")
+        warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}{_REACH}")
     elif size >= _LARGE_BYTES and 1 / ratio > _FAR_ABOVE:
         raise TopologyError(f"{sweep.origin}: is of other hardware: it reached {figures}")
 

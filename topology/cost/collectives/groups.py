@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from topology.cost.collectives.inside import Inside, Insides, Part
 from topology.cost.collectives.loads import UNLIMITED, Limit, Loads, Resource, add, slowest, together
-from topology.cost.nics import NicChoice
 from topology.cost.paths import missing_figure
 from topology.cost.pods import Pod, Pods
 from topology.hardware.catalogue import architecture
+from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError

@@ -5,9 +5,9 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 from topology.cost.collectives.loads import Limit, Loads, Resource, add, together
-from topology.cost.nics import NicChoice
 from topology.cost.paths import Path, missing_figure, require_bandwidth
-from topology.cost.routes import Route, Routes, needs_of
+from topology.host.nics import NicChoice
+from topology.host.routes import Route, Routes, needs_of
 from topology.model.layout import Layout, Link
 from topology.model.names import natural_order
 

@@ -3,6 +3,7 @@
 from topology.cost.matmul import library, tiled
 from topology.cost.matmul.problem import Kernel, MatmulCost, Tile, device_of, shape_of
 from topology.model.devices import Gpu
+from topology.model.errors import TopologyError
 
 __all__ = ["matmul_cost", "matmul_time_us"]
 
@@ -23,6 +24,8 @@ def matmul_cost(
     device, shape = device_of(gpu, dtype, tensor_cores, partition), shape_of(m, n, k)
     if tile is None:
         return library.cost(device, shape, kernel or Kernel(), library.parameters_of(device.generation))
+    if not isinstance(tile, Tile):
+        raise TopologyError(f"{tile!r} is not a Tile(block_m, block_n, block_k, num_warps, num_stages)")
     return tiled.cost(device, shape, tile, kernel or Kernel(), tiled.parameters_of(device.generation))
 
 

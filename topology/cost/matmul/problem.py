@@ -1,9 +1,11 @@
 """What both matmul models take and give."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from numbers import Real
 from typing import NamedTuple
 
 from topology.cost.limits import DTYPE_BYTES, Limits, dtype_name, limits
@@ -21,6 +23,12 @@ def whole_number(name: str, value: int, least: int = 1) -> int:
     except TypeError:
         pass
     raise TopologyError(f"{name} must be a whole number from {least} to 2^40, not {value!r}")
+
+
+def _amount(name: str, value: float) -> float:
+    if not isinstance(value, Real) or not 0 <= value < math.inf:
+        raise TopologyError(f"{name} must be a number, and not negative; it is {value!r}")
+    return value
 
 
 @dataclass(frozen=True, order=True)
@@ -51,12 +59,20 @@ class Kernel:
     shared_memory_factor: float = 1.0
     max_warps: int | None = None
 
+    def __post_init__(self) -> None:
+        if not all(count is None or callable(count) for count in (self.operations, self.stored_bytes)):
+            raise TopologyError("a Kernel's operations and stored_bytes are functions of the shape")
+        _amount("shared_memory_factor", self.shared_memory_factor)
+        if self.max_warps is not None:
+            whole_number("max_warps", self.max_warps)
+
     def work_factor(self, shape: "Shape") -> float:
-        return self.operations(*shape) / (2 * shape.m * shape.n * shape.k) if self.operations else 1.0
+        plain = 2 * shape.m * shape.n * shape.k
+        return _amount("operations", self.operations(*shape)) / plain if self.operations else 1.0
 
     def stores(self, shape: "Shape", element_bytes: float, tiles_m: int, tiles_n: int) -> float:
         if self.stored_bytes:
-            return self.stored_bytes(*shape, element_bytes, tiles_m, tiles_n)
+            return _amount("stored_bytes", self.stored_bytes(*shape, element_bytes, tiles_m, tiles_n))
         return shape.m * shape.n * max(element_bytes, 2)  # narrower types give a 16-bit result
 
 

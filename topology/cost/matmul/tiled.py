@@ -12,6 +12,7 @@ _MMA_M, _MMA_N = 16, 8  # a warp's smallest product; more warps than a tile has 
 _SHARED_BYTES_PER_CLOCK = 128
 _BOOKKEEPING_REGISTERS = 32
 _DRAM_EFFICIENCY = 0.85
+_TIMED_ON = "ampere"
 _GROUP_M = 8  # rows of tiles that the usual kernel runs together, so that they share loads in L2
 
 
@@ -34,12 +35,19 @@ class Parameters(NamedTuple):
 
 @cache
 def parameters_of(generation: str) -> Parameters:
-    return Parameters(**fitted("matmul", "tile", generation))
+    """Tiles were timed on one generation. Where the library gets less of the peak than there, so does Triton."""
+    own, timed = (fitted("matmul", "library", name)["compute_efficiency"] for name in (generation, _TIMED_ON))
+    p = Parameters(**fitted("matmul", "tile", generation))
+    return p._replace(compute_efficiency=p.compute_efficiency * min(1, own / timed))
 
 
 def shared_bytes(device: Device, tile: Tile, kernel: Kernel) -> float:
-    """The stage being multiplied is in registers, so Triton keeps one buffer fewer than it has stages."""
-    buffers = max(tile.num_stages - 1, 1) if device.pipelines else 1
+    """The stage being multiplied is in registers, so Triton keeps one buffer fewer than it has stages.
+
+    But from Hopper on, the tensor cores read a large enough tile straight from shared memory.
+    """
+    in_place = device.generation in ("hopper", "blackwell") and tile.block_m >= 64 and tile.num_warps % 4 == 0
+    buffers = max(tile.num_stages - (not in_place), 1) if device.pipelines or device.is_amd else 1
     return kernel.shared_memory_factor * (tile.block_m + tile.block_n) * tile.block_k * device.element_bytes * buffers
 
 

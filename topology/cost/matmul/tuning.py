@@ -6,6 +6,7 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from topology.cost.limits import dtype_name, limits
 from topology.cost.matmul import tiled
 from topology.cost.matmul.problem import Device, Kernel, Shape, Tile, device_of, shape_of, whole_number
 from topology.model.devices import Gpu
@@ -66,7 +67,9 @@ def best_tiles(
 
     Tiles go if they need too much shared memory or too many warps, or if other stage counts do better.
     """
-    candidates = candidate_tiles() if tiles is None else tiles
+    candidates = candidate_tiles() if tiles is None else list(tiles)
+    if not candidates or not all(isinstance(tile, Tile) for tile in candidates):
+        raise TopologyError("`tiles` must hold one or more Tiles")
     ranked = _prune(device_of(gpu, dtype), shape_of(m, n, k), candidates, kernel or Kernel())
     return ranked if top_k is None else ranked[: whole_number("top_k", top_k)]
 
@@ -101,6 +104,12 @@ def prune_configs_by(
     """
     if len(sizes) != 3 or len(blocks) != 3 or isinstance(sizes, str) or isinstance(blocks, str):
         raise TopologyError("sizes and blocks each name three arguments of the kernel: for m, n and k")
+    if not isinstance(top_k, int | float) or top_k <= 0:
+        raise TopologyError(f"top_k is a number of configurations, or a share of them, not {top_k!r}")
+    if gpu is not None:  # so that a typing error shows now, and not at the first launch
+        limits(gpu)
+    if dtype is not None:
+        dtype_name(dtype)
     fused, find_gpu = kernel or Kernel(), _this_gpu if gpu is None else lambda: (gpu, None)
 
     def problem(arguments: Mapping[str, Any]) -> tuple[Device, Shape]:

@@ -1,5 +1,6 @@
 """Descriptions of the network between hosts, known by their content."""
 
+import re
 from collections.abc import Callable
 
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from topology.sources.fabric import infiniband, kubernetes, slurm
 from topology.sources.text import Text, configuration
 
 MAX_FABRIC_BYTES = 512 << 20
+_TOOL_ERROR = re.compile(r"(?i)\b(?:ibwarn|iberror|error):|can't open UMAD|Error from server|command not found")
 
 # Each gives None for a text that is not its own.
 READERS: tuple[Callable[[Text], Fabric | None], ...] = (
@@ -32,4 +34,6 @@ def read_fabric(path: FilePath) -> Fabric:
                 return fabric
         except ValidationError as error:
             raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
+    if failure := next((line for line in text.lines if _TOOL_ERROR.search(line.text)), None):
+        raise text.error(failure, f"holds an error message, not a fabric: {failure.text.strip()[:200]}")
     raise TopologyError(f"{path}: not ibnetdiscover output, a Slurm topology, or `kubectl get nodes -o json`")

@@ -21,9 +21,12 @@ _END = r"(CA|SW|RT)\s+[0-9]+\s+([0-9]+)\s+0x([0-9a-fA-F]{1,16})"
 _LISTED_PORT = re.compile(rf"\s*{_END}\s+(\S+\s+\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s+-\s+'(.*)'\s*\)|'(.*)')")
 _RATE = re.compile(r"\b([0-9]{1,2})x\s*([A-Z]DR(?:10)?)\b")
 _ADAPTER = re.compile(r"(?:mlx|nic|hfi|qib|mthca|ib|roce|rdma|bnxt|ipath)\w*|HCA-[0-9]+")
+_NO_HOST = re.compile(
+    r"(?:mlx|nic|hfi|qib|mthca|ib|roce|rdma|bnxt_re|ipath)[0-9_]+|HCA-[0-9]+|(?:ConnectX|BlueField).*|MT[0-9]{4,5}"
+)
 _HOST = re.compile(r"[A-Za-z0-9][\w.-]*")
 _SHARP = "Aggregation Node"  # part of its switch, though it shows as an adapter
-_NOBODY = ("localhost", "localhost.localdomain", "ubuntu")
+_NOBODY = ("localhost", "ubuntu")
 
 
 class _End(NamedTuple):
@@ -77,8 +80,8 @@ def _host_and_adapter(description: str) -> tuple[str | None, str | None]:
     """Descriptions are free text. "HOST ADAPTER" and a bare name say whose it is; a model's name does not."""
     words = description.split()
     adapter = words[1] if len(words) == 2 and _ADAPTER.fullmatch(words[1]) else None
-    named = (adapter or len(words) == 1) and _HOST.fullmatch(words[0]) and not _ADAPTER.fullmatch(words[0])
-    return words[0] if named and words[0].lower() not in _NOBODY else None, adapter
+    named = (adapter or len(words) == 1) and _HOST.fullmatch(words[0]) and (adapter or not _NO_HOST.fullmatch(words[0]))
+    return words[0] if named and words[0].lower().partition(".")[0] not in _NOBODY else None, adapter
 
 
 def read_ibnetdiscover(text: Text) -> Fabric | None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from topology.cost.routes import Routes, distance
+from topology.host.routes import Routes, distance
 from topology.model.devices import Nic, NicRole
 from topology.model.layout import Layout
 

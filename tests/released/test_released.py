@@ -1,0 +1,30 @@
+"""What each released format version wrote, of made-up machines. These files are never written again."""
+
+import json
+from pathlib import Path
+
+import topology
+from topology.model.storage import dumps
+
+HERE = Path(__file__).parent
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_a_version_1_document_opens_whole():
+    t = topology.load(HERE / "document-1.json")
+    assert holds(json.loads(dumps(t)), json.loads((HERE / "document-1.json").read_text()))
+    assert topology.path(t, 0, 2)[:2] == ("NET", 50)
+    assert topology.collective_cost(t, "all_reduce", 1 << 20).basis == "measured"
+
+
+def test_a_version_1_capture_replays():
+    t = topology.read(HERE / "capture-1.tar.gz")
+    assert [(gpu.product, gpu.nvlinks) for gpu in t.hosts[0].gpus] == [("H100-SXM", 18)] * 2
+    assert (t.problems, topology.path(t, 0, 1)[:2]) == ((), ("NV18", 450))
