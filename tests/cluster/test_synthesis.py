@@ -79,3 +79,9 @@ def test_a_real_host_is_multiplied_with_identities_of_its_own(read, tmp_path):
 def test_bad_input_is_refused(options):
     with pytest.raises(TopologyError):
         synthesize("H100-SXM", **options)
+
+
+def test_options_of_a_fabric_make_one_or_say_why_not():
+    assert len(synthesize("H100-SXM", 4, hosts_per_leaf=2).fabric.switches) > 2
+    with pytest.warns(topology.TopologyWarning, match="one leaf"):
+        synthesize("H100-SXM", 4, oversubscription=4)

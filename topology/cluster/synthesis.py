@@ -11,7 +11,7 @@ from topology.hardware.catalogue import Wiring, product
 from topology.host.nics import NicChoice
 from topology.model.devices import Network, Nic
 from topology.model.document import Topology, assemble, require_complete
-from topology.model.errors import MissingFigureError, TopologyError
+from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.fabric import Cable, Fabric, Port, Switch
 from topology.model.host import Host, Process
 from topology.model.layout import Layout
@@ -165,6 +165,8 @@ def _fabric(hosts: list[Host], request: _Request) -> Fabric:
     leaves = list(dict.fromkeys(port.switch for port in ports))
     uplinks = min(request.hosts_per_leaf, len(hosts)) * (1 if rails else len(nics)) / request.oversubscription
     spines = [f"spine{n}" for n in range(max(1, min(_MOST_SPINES, int(uplinks))))] if leaves[1:] else []
+    if not spines and request.oversubscription != 1:
+        warn("all hosts fit on one leaf, so nothing is oversubscribed; lower --hosts-per-leaf")
     each = uplinks / max(1, len(spines))
     cable = {"count": max(1, round(each)), "rate_gbit_s": each * (nics[0].rate_gbit_s or 0), "basis": "assumed"}
     return Fabric(
