@@ -49,7 +49,7 @@ def test_triton_autotune():
 
 @pytest.mark.full
 def test_paddle_2s_tuner_follows_a_detected_cluster(jobs, fakes, tmp_path):
-    def best_cost(machine):
+    def costs(machine):
         assumed = [f"--assume={fact}" for fact in ("nic_gbit_s=200", "pcie_gen=4", "pcie_width=16")]
         command = [*DETECT, "--out", tmp_path / "cluster.json", *assumed]
         hosts = (
@@ -59,6 +59,12 @@ def test_paddle_2s_tuner_follows_a_detected_cluster(jobs, fakes, tmp_path):
         assert len(topology.load(tmp_path / "cluster.json").ranks) == 16
         log = example("paddle_tuner.py", tmp_path / "cluster.json", python=os.environ["PADDLE2_PYTHON"], cwd=tmp_path)
         assert "chosen meshes: [[" in log
-        return min(map(float, re.findall(r"max memory is [\d.]+GB and cost is ([\d.]+)", log)))
+        plans = re.findall(r"cost is ([\d.]+) when (\w+) parallelism under process mesh shape \[(.*?)\]", log)
+        return {(kind, mesh): float(cost) for cost, kind, mesh in plans}
 
-    assert best_cost(A100.but(wiring="pcie")) > 1.1 * best_cost(A100)
+    switched, pcie = costs(A100), costs(A100.but(wiring="pcie"))
+    assert len(switched) == 8
+    assert switched.keys() == pcie.keys()
+    for (kind, mesh), cost in switched.items():
+        # One ring of all 16 ranks waits for the network. Every other plan has groups inside a host.
+        assert pcie[kind, mesh] == cost if mesh == "16" else pcie[kind, mesh] > cost, (kind, mesh)
