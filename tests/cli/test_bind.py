@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.fakes import clean_environment, gputopo
-from tests.support.machines import H100, LOST
+from tests.support.machines import H100, LOST, MIG
 from tests.support.sysfs import amd, hgx
 from topology import TopologyWarning, binding, save, synthesize
 
@@ -81,3 +81,20 @@ def test_with_a_file_it_keeps_to_the_jobs_gpus(tmp_path, variables, gpu):
     command = ("--", "printenv", "CUDA_VISIBLE_DEVICES")
     result = gputopo("bind", tmp_path / "host.json", *command, env=clean_environment() | variables)
     assert (result.returncode, result.stdout.strip()) == (0 if gpu else 2, gpu)
+
+
+def test_with_a_file_and_no_uuids_it_selects_by_number_and_says_so(tmp_path):
+    save(synthesize("MI300X"), tmp_path / "host.json")
+    result = gputopo("bind", tmp_path / "host.json", "--local-rank", 3, "--", "printenv", "HIP_VISIBLE_DEVICES")
+    assert (result.stdout, "selected by number" in result.stderr) == ("3\n", True)
+
+
+def test_with_a_file_a_lost_gpu_keeps_its_place(detect, tmp_path):
+    save(detect(LOST, status=3), tmp_path / "host.json")
+    lost, next_one = (gputopo("bind", tmp_path / "host.json", "--local-rank", rank) for rank in (3, 4))
+    assert (lost.returncode, H100.uuid(4) in next_one.stdout) == (3, True)
+
+
+def test_a_slice_without_a_uuid_cannot_be_selected(write):
+    result = gputopo("bind", write(MIG.smi()["-q -x"]))
+    assert (result.returncode, "gpu0/mig0 cannot be selected" in result.stderr) == (2, True)

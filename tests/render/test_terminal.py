@@ -73,3 +73,11 @@ def test_progress_shows_on_a_terminal_and_not_in_a_log():
     slow = "import time, topology.cli.messages as m\nfor _ in m.with_progress(range(8), 'reading'): time.sleep(0.15)"
     assert "reading: 7 of 8" in on_a_terminal("-c", slow)
     assert subprocess.run([sys.executable, "-c", slow], capture_output=True, check=True).stderr == b""
+
+
+def test_a_closed_pipe_is_not_taken_for_a_finding(cluster):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "topology", "check", cluster]
+    assert subprocess.run(command, stdout=writer, env=clean_environment()).returncode == 141
+    os.close(writer)

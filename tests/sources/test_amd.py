@@ -176,3 +176,9 @@ def test_amd_smi_as_json(read):
     entries = [{"gpu": n, "bdf": f"0000:0{n + 1}:00.0", "links": links[:: 1 - 2 * n]} for n in range(2)]
     t = read(json.dumps(entries, indent=2))
     assert (path(t, 0, 1).kind, t.hosts[0].layout.no_peer_access) == ("PCIE", (("gpu0", "gpu1"),))
+
+
+def test_rocm_smis_json(read):
+    cards = {f"card{n}": {"Card Series": "AMD Instinct MI300X", "PCI Bus": f"0000:{n}5:00.0"} for n in range(2)}
+    gpus = read(json.dumps(cards | {"system": {}})).hosts[0].gpus
+    assert [(gpu.product, gpu.pci) for gpu in gpus] == [("MI300X", "0000:05:00.0"), ("MI300X", "0000:15:00.0")]

@@ -243,3 +243,7 @@ def test_a_host_whose_nics_match_no_port_is_reported(write):
     lines = (f"SW {n} 1 0x0{n} 4x NDR - CA 9 1 0x1{n} ( 'rail{n}' - 'node0 HCA-{n}' )\n" for n in (1, 2))
     with pytest.warns(TopologyWarning, match="node0, but their NICs match"):
         merge([synthesize("H100-SXM")], read_fabric(write("".join(lines))))
+
+
+def test_a_last_line_that_is_continued_still_counts(write):
+    assert read_fabric(write("SwitchName=s0 Nodes=a\nSwitchName=s1 Nodes=b \\")).hosts == ("a", "b")

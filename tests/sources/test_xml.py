@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
-from topology import TopologyError, path
+from tests.support.fakes import gputopo
+from topology import TopologyError, TopologyWarning, collective_time_us, export, load, path
 
 LINK = 'link_speed="32.0 GT/s PCIe" link_width="16"'
 
@@ -76,3 +79,39 @@ def test_bad_xml_is_refused(read, text, message):
 def test_two_hosts_files_are_not_taken_for_one(read):
     with pytest.raises(TopologyError, match="disagree on the name"):
         read(hwloc("2.0", 3), hwloc("2.0", 3).replace('"n1"', '"n2"'))
+
+
+def test_nor_are_two_dumps_that_differ_in_their_links(read):
+    with pytest.raises(TopologyError, match=r"NVLinks .*two hosts"):
+        read(nccl(), nccl().replace('count="18"', 'count="16"', 1))
+
+
+def test_hwlocs_rate_of_an_idle_gpu_is_not_its_slots(read):
+    t = read(hwloc("2.0", 3).replace("31.507692", "4.000000", 1))
+    assert [(gpu.pcie_gen, gpu.pcie_width) for gpu in t.hosts[0].gpus] == [(None, 16), (4, 16)]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda t: collective_time_us(t, "all_reduce", 1), lambda t: list(export.chunks(t, "paddle"))]
+)
+def test_a_skeleton_without_nvlinks_is_not_costed_in_silence(read, use):
+    t = read(re.sub("<gpu .*?</gpu>", "", nccl()))
+    with pytest.warns(TopologyWarning, match="does not show NVLink"):
+        use(t)
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["n1.xml", "n2.xml"], ["n1", "n2"]),
+        (["a/topo.xml", "b/topo.xml"], ["a", "b"]),
+        (["10.0.0.1.xml", "10.0.0.2.xml"], ["10.0.0.1", "10.0.0.2"]),
+        (["a/1.xml", "a/2.xml", "b/1.xml"], ["a-1", "a-2", "b-1"]),
+    ],
+)
+def test_merge_names_hosts_by_what_tells_their_paths_apart(tmp_path, paths, names):
+    for name in paths:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(nccl())
+    assert gputopo("merge", *(tmp_path / name for name in paths), "--out", tmp_path / "all.json").returncode == 0
+    assert [host.name for host in load(tmp_path / "all.json").hosts] == names

@@ -14,7 +14,7 @@ from topology.host.detection import view_of
 from topology.host.visibility import LOST, visible_on
 from topology.model.cabling import match_names
 from topology.model.document import Topology, assemble
-from topology.model.errors import IncompleteError, TopologyError
+from topology.model.errors import IncompleteError, TopologyError, warn
 from topology.model.host import Host, Process
 from topology.model.names import printable
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
@@ -34,9 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     launch = find_launch(os.environ)
-    t, rank, ordinal = _from_file(args, launch) if args.files else _from_machine(args, launch)
-    found = binding(t, rank, os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None)
+    t, ordinal = _from_file(args, launch) if args.files else _from_machine(args, launch)
+    found = binding(t, 0, os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None)
     found = found._replace(environment=_with_selection(found, t, ordinal, args.keep_visible))
+    if args.files and not found.uuid and not args.keep_visible:
+        warn(f"the file has no UUID for {found.gpu}, so it is selected by number; without a FILE, that is not guessed")
     if args.rest:
         _become(args.rest, found)
     elif args.json:
@@ -64,13 +66,13 @@ def _ordinal(args: argparse.Namespace, launch: Launch | None, devices: int) -> i
     return ordinal
 
 
-def _from_machine(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int, int | None]:
+def _from_machine(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int]:
     with LiveSystem(Deadline(DEFAULT_TIMEOUT_S)) as system:
         view: View = view_of(system)
     if view.host.problems and not set(view.visible) - {LOST}:
         raise IncompleteError(view.host.problems[0].message)
     ordinal = _ordinal(args, launch, len(view.visible))
-    return inputs.with_assumptions(_using(view.host, view.visible[ordinal]), args), 0, ordinal
+    return inputs.with_assumptions(_using(view.host, view.visible[ordinal]), args), ordinal
 
 
 def _using(host: Host, device: str) -> Topology:
@@ -80,20 +82,20 @@ def _using(host: Host, device: str) -> Topology:
     return assemble([host.replace(processes=(Process(devices=(device,)),))])
 
 
-def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int, int | None]:
+def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int | None]:
     """The rank is looked up by its host and local rank, which hold for any later job on the same hosts."""
     t = inputs.subject(args)
     here = os.environ.get("GPUTOPO_HOSTNAME") or socket.gethostname()
     name = t.hosts[0].name if len(t.hosts) == 1 else match_names([here], (host.name for host in t.hosts)).get(here)
     if name is None:
         raise TopologyError(f"the document has no host called {here}; set GPUTOPO_HOSTNAME")
-    if os.environ.keys() & set(_SELECTORS):  # the job's own choice of GPUs stands
-        host = t.host(name)
-        visible = visible_on(host, os.environ)
-        ordinal = _ordinal(args, launch, len(visible))
-        return _using(host, visible[ordinal]), 0, ordinal
-    ranks = [rank.index for rank in t.ranks if rank.host == name]
-    return t, ranks[_ordinal(args, launch, len(ranks))], None
+    host = t.host(name)
+    visible = visible_on(host, os.environ)
+    in_use = [f"{rank.gpu}/{rank.partition}" if rank.partition else rank.gpu for rank in t.ranks if rank.host == name]
+    # The job's own choice of GPUs stands, and a lost GPU keeps its place.
+    choices = visible if os.environ.keys() & set(_SELECTORS) or (LOST in visible and host.problems) else in_use
+    device = choices[_ordinal(args, launch, len(choices))]
+    return _using(host, device), visible.index(device) if device in visible else None
 
 
 def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visible: bool) -> dict[str, str]:
@@ -106,7 +108,10 @@ def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visib
         variables["HIP_VISIBLE_DEVICES"] = listed.split(",")[ordinal] if listed else str(ordinal)
     elif gpu.vendor != "amd" and not found.uuid and not found.partition:
         variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": found.gpu.removeprefix("gpu")}
-    if "FLAGS_selected_gpus" in os.environ and variables.keys() & set(_SELECTORS):
+    if not variables.keys() & set(_SELECTORS):
+        device = f"{found.gpu}/{found.partition}" if found.partition else found.gpu
+        raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
+    if "FLAGS_selected_gpus" in os.environ:
         variables["FLAGS_selected_gpus"] = "0"  # Paddle's index into the visible GPUs
     return variables
 

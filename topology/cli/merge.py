@@ -1,7 +1,9 @@
 """`merge`: join documents."""
 
 import argparse
-from pathlib import Path
+import os
+import re
+from collections.abc import Sequence
 
 from topology.cli import inputs
 from topology.cli.messages import say, with_progress
@@ -11,6 +13,8 @@ from topology.model.host import UNNAMED
 from topology.model.storage import chunks
 from topology.render.plain import counted
 
+_SUFFIXES = re.compile(r"(?i)(?:\.(?:json|partial|xml|txt|csv|log|out|md|tar|gz|tgz|zip))+$")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="documents, or the evidence of one host each")
@@ -19,17 +23,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_assume(parser)
 
 
-def _open(path: str) -> Topology:
-    """A host that its evidence does not name is called after its file, or they would all be one host."""
+def _host_names(paths: Sequence[str]) -> dict[str, str]:
+    """The files' names, else their folders', else both: whichever tells apart paths that differ in more than suffix."""
+    places = [tuple(_SUFFIXES.sub("", os.path.abspath(path)).split(os.sep)) for path in paths]
+    for part in (slice(-1, None), slice(-2, -1), slice(-2, None), slice(1, None)):
+        names = ["-".join(place[part]) or UNNAMED for place in places]
+        if len(set(names)) == len(set(places)):
+            break
+    return dict(zip(paths, names))
+
+
+def _open(path: str, name: str) -> Topology:
+    """A host that its evidence does not name is called after its path, or they would all be one host."""
     t = inputs.open_files([path])
     if len(t.hosts) == 1 and t.hosts[0].name == UNNAMED and not t.hosts[0].named and not t.world_size:
-        return with_hosts(t, [t.hosts[0].replace(name=Path(path).name.partition(".")[0] or UNNAMED)])
+        return with_hosts(t, [t.hosts[0].replace(name=name)])
     return t
 
 
 def run(args: argparse.Namespace) -> None:
     inputs.assumptions(args)
-    merged = merge(map(_open, with_progress(args.files, "reading")), inputs.fabric(args))
+    names = _host_names(args.files)
+    merged = merge((_open(path, names[path]) for path in with_progress(args.files, "reading")), inputs.fabric(args))
     merged = inputs.with_assumptions(merged, args)
     if merged.problems:
         inputs.emit(chunks(merged), inputs.partial_path(args.out))

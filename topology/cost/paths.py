@@ -11,13 +11,14 @@ from topology.host.nics import NicChoice
 from topology.host.routes import Route, Routes, needs_of
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
-from topology.model.errors import MissingFigureError, TopologyError
+from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.graph import domain_node, switch_node
 from topology.model.host import Host
-from topology.model.layout import LATENCY_US, SWITCH_HOP_US
+from topology.model.layout import LATENCY_US, SWITCH_HOP_US, Layout
 from topology.model.names import name_some
 
 End = int | str
+_ADD_A_MATRIX = "add the output of `nvidia-smi topo -m` or `rocm-smi --showtopo`"
 _EXAMPLES = {
     "gpu": "gpu=MODEL",
     "nvlink_gbyte_s": "gpu=MODEL (or nvlink_gbyte_s=RATE)",
@@ -94,9 +95,12 @@ def require_bandwidth(found: Path, a: object, b: object) -> float:
         raise missing_figure(f"the bandwidth between {a} and {b}", found.needs)
     if found.kind == "NET":
         raise MissingFigureError(f"the fabric shows no way between {a} and {b}; give one that has both, or none")
-    raise MissingFigureError(
-        f"nothing says how {a} and {b} are joined; add the output of `nvidia-smi topo -m` or `rocm-smi --showtopo`"
-    )
+    raise MissingFigureError(f"nothing says how {a} and {b} are joined; {_ADD_A_MATRIX}")
+
+
+def warn_of_hidden_links(layout: Layout, gpus: Iterable[str]) -> None:
+    if layout.hides_links(gpus):
+        warn(f"the evidence does not show NVLink or xGMI, so PCIe alone is used; {_ADD_A_MATRIX}")
 
 
 class Paths:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from topology.cost.limits import limits_of
-from topology.cost.paths import Path, Paths, Place, locate, missing_figure, require_bandwidth
+from topology.cost.paths import Path, Paths, Place, locate, missing_figure, require_bandwidth, warn_of_hidden_links
 from topology.model.document import Topology, require_complete
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, write_file
@@ -54,6 +54,7 @@ def chunks(t: Topology) -> Iterator[str]:
         for count, rank in enumerate(ranks if places[1:] else ()):
             yield "," * bool(count) + ",".join(_links(t, rank.index, places))
         yield "]}"
+        warn_of_hidden_links(t.host(name).layout, (rank.gpu for rank in ranks))
     yield "]}\n"
 
 

@@ -18,6 +18,7 @@ LAYOUT_RULES: tuple[Callable[[Layout], Iterable[Finding]], ...] = (
     pcie.degraded_links,
     pcie.flat_tree,
     nics.down_or_slow,
+    nics.down_of_unknown_role,
     nics.no_near_nic,
 )
 CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (

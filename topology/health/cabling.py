@@ -21,22 +21,26 @@ def _plugged(t: Topology) -> Iterator[tuple[Host, dict[str, Port]]]:
 
 
 def wrong_rail(t: Topology) -> Iterator[Finding]:
-    """A leaf's rail is the NIC that most hosts plug into it."""
-    railed = [(host, ports) for host, ports in _plugged(t) if len({port.switch for port in ports.values()}) > 1]
+    """A leaf's rail is the slot whose NIC most hosts plug into it."""
+    railed = [
+        (host, {host.layout.nic_by_id[nic].pci or nic: (nic, port) for nic, port in ports.items()})
+        for host, ports in _plugged(t)
+        if len({port.switch for port in ports.values()}) > 1
+    ]
     on_leaf: dict[str, Counter[str]] = {}
-    for _, ports in railed:
-        for nic, port in ports.items():
-            on_leaf.setdefault(port.switch, Counter())[nic] += 1
+    for _, slots in railed:
+        for slot, (_, port) in slots.items():
+            on_leaf.setdefault(port.switch, Counter())[slot] += 1
     usual = {leaf: nics.most_common(1)[0] for leaf, nics in on_leaf.items()}
-    for host, ports in railed:
-        for nic, port in ports.items():
+    for host, slots in railed:
+        for slot, (nic, port) in slots.items():
             rail, hosts = usual[port.switch]
-            if 2 * on_leaf[port.switch][nic] <= hosts and rail in ports:
+            if 2 * on_leaf[port.switch][slot] <= hosts and rail in slots:
                 yield Finding(
                     "warning",
                     "wrong-rail",
                     nic,
-                    f"it is plugged into {port.switch}, where {hosts} other hosts have their {rail}",
+                    f"it is plugged into {port.switch}, where {hosts} other hosts have their {slots[rail][0]}",
                     "its traffic leaves its rail, and takes the spines' bandwidth",
                     "compare the cables with a neighbour's, and swap them back",
                     host.name,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from topology.health.counterparts import names_as_in, renamed
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.host import Host
@@ -84,18 +85,32 @@ def _layout_traits(layout: Layout) -> Traits:
 
 
 def layout_changes(before: Layout, after: Layout) -> list[Change]:
-    """A GPU that a process could not see is compared by its presence alone."""
+    """Devices go by their names in `before`. A GPU that a process could not see is compared by its presence alone."""
+    names = names_as_in(after, before)
+    after = renamed(after, names)
     hidden = {gpu.id for layout in (before, after) for gpu in layout.gpus if gpu.hidden}
     changes = _changes(None, before.derive(_layout_traits), after.derive(_layout_traits))
-    return [_named(change) for change in changes if change.device not in hidden or change.what == _PRESENCE]
+    found = [_worded(c, before, after) for c in changes if c.device not in hidden or c.what == _PRESENCE]
+    if not any(change.what == _PRESENCE for change in found):  # which would explain the new names
+        found += (Change(None, old, "name", old, new) for new, old in names.items() if new != old)
+    return found
 
 
-def _named(change: Change) -> Change:
+def _worded(change: Change, before: Layout, after: Layout) -> Change:
+    if (
+        change.what.partition(" to ")[0] in _KINDS.values()
+        and change.device in before.gpu_by_id.keys() & after.gpu_by_id
+    ):
+        old, new = (
+            value or ("none" if layout.gpu_by_id[change.device or ""].peers_known else None)
+            for value, layout in ((change.before, before), (change.after, after))
+        )
+        return change._replace(before=old, after=new)
     replaced = change.what == _PRESENCE and change.before and change.after
     return change._replace(what="model") if replaced else change
 
 
-def _own_traits(t: Topology, host: Host) -> Traits:
+def _own_traits(t: Topology, host: Host, names: Mapping[str, str]) -> Traits:
     """RAM is compared in whole GiB, since the kernel reserves a little more or less at each boot."""
     ram = host.memory_bytes and f"{round(host.memory_bytes / 2**30)} GiB"
     traits: Traits = {(None, "RAM"): ram, (None, "NVLink domain"): host.nvlink_domain}
@@ -107,7 +122,7 @@ def _own_traits(t: Topology, host: Host) -> Traits:
         traits.update({(nic, "GUID"): own.guids[0] if own.guids else None, (nic, "firmware"): own.firmware})
     if not (cabling := t.derive(Cabling)).assumed:
         traits.update(((nic, "switch"), port.switch) for nic, port in cabling.ports(host).items())
-    return traits
+    return {(device and names.get(device, device), what): value for (device, what), value in traits.items()}
 
 
 def _fabric_traits(t: Topology) -> Traits:
@@ -130,16 +145,17 @@ def diff(before: Topology, after: Topology) -> list[Change]:
     if strangers:
         old = dict(zip(new, old.values()))
     changes: list[Change] = []
-    by_layouts: dict[tuple[str, str], list[Change]] = {}
+    by_layouts: dict[tuple[str, str], tuple[list[Change], dict[str, str]]] = {}
     for name in sorted(old.keys() | new.keys(), key=natural_order):
         a, b = old.get(name), new.get(name)
         if not a or not b:
             changes.append(Change(name, None, _PRESENCE, a and "host", b and "host"))
             continue
         if (a.layout.id, b.layout.id) not in by_layouts:
-            by_layouts[a.layout.id, b.layout.id] = layout_changes(a.layout, b.layout)
-        changes += (change._replace(host=name) for change in by_layouts[a.layout.id, b.layout.id])
-        moved = a.layout.kinds.keys() ^ b.layout.kinds.keys()
-        own = _changes(name, _own_traits(before, a), _own_traits(after, b))
+            by_layouts[a.layout.id, b.layout.id] = layout_changes(a.layout, b.layout), names_as_in(b.layout, a.layout)
+        shared, names = by_layouts[a.layout.id, b.layout.id]
+        changes += (change._replace(host=name) for change in shared)
+        moved = {change.device for change in shared if change.what == _PRESENCE}
+        own = _changes(name, _own_traits(before, a, {}), _own_traits(after, b, names))
         changes += (c for c in own if c.device not in moved and not (strangers and c.what in ("UUID", "GUID")))
     return changes + list(_changes("fabric", _fabric_traits(before), _fabric_traits(after)))

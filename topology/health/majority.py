@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from topology.health.counterparts import names_as_in, renamed
 from topology.health.diff import layout_changes
 from topology.health.finding import Finding
+from topology.health.gpu_links import fewer_than_usual
 from topology.health.pcie import slower_than_usual
 from topology.host.nics import NicChoice
 from topology.model.document import Topology
@@ -12,6 +14,7 @@ from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.names import name_some
 
+_ADVICE = "run `gputopo diff` against a healthy host's document"
 _SMALLEST_PARTITION = 0.1  # of the cluster; fewer hosts of one GPU model are strays, not a kind of their own
 
 
@@ -46,30 +49,44 @@ def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
     return findings
 
 
-def _against(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
+def _against(own: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
     """What the others have and this host lacks is broken. Any other difference is a warning."""
-    advice = "run `gputopo diff` against a healthy host's document"
+    names = names_as_in(own, usual)
+    layout, own_names = renamed(own, names), {theirs: ours for ours, theirs in names.items()}
+    losses = [*_gpus_lost(layout, usual, hosts), *_nics_lost(layout, usual, hosts)]
+    if layout.cpu == usual.cpu:
+        losses += (*slower_than_usual(layout, usual, hosts), *fewer_than_usual(layout, usual, hosts))
+    for found in losses:
+        device = own_names.get(found.device or "", found.device)
+        if found.device not in own_names and found.device in own.nic_by_id:  # a sound NIC has taken its name
+            device = usual.nic_by_id[found.device].pci
+        yield found._replace(device=device)
+    if not losses and (changes := layout_changes(usual, own)):
+        evidence = f"it differs from {hosts} other hosts: {name_some([str(change) for change in changes], 3)}"
+        yield Finding("warning", "other-layout", None, evidence, "collectives run at the slowest host's pace", _ADVICE)
+
+
+def _gpus_lost(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
+    """A host with no GPU may be a login node, or known from less evidence, unless the rest is the same."""
+    if layout.gpus or (layout.cpu == usual.cpu and usual.nics and layout.nics == usual.nics):
+        gone = [gpu for gpu in usual.gpus if gpu.id not in layout.gpu_by_id]
+        for gpu in gone[: max(0, len(usual.gpus) - len(layout.gpus))]:
+            evidence = f"it has {len(layout.gpus)} GPUs where {hosts} other hosts have {len(usual.gpus)}"
+            evidence += f", and none at {gpu.pci}" if gpu.pci else ""
+            yield Finding("error", "gpu-lost", gpu.id, evidence, "jobs that need it fail", _ADVICE)
+
+
+def _nics_lost(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
+    """Likewise for a host with none of the usual NICs."""
     compute = [nic for nic in usual.derive(NicChoice).of_role("compute") if nic.rdma]
-    # A host with no GPU or no NIC may be a login node, or known from less evidence, unless the rest is the same.
-    same_cpu = layout.cpu == usual.cpu
-    losses = list(slower_than_usual(layout, usual, hosts)) if same_cpu else []
-    if len(layout.gpus) < len(usual.gpus) and (layout.gpus or (same_cpu and usual.nics and layout.nics == usual.nics)):
-        present = {gpu.pci or gpu.id for gpu in layout.gpus}
-        gone = [gpu for gpu in usual.gpus if (gpu.pci or gpu.id) not in present][: len(usual.gpus) - len(layout.gpus)]
-        evidence = f"it has {len(layout.gpus)} GPUs where {hosts} other hosts have {len(usual.gpus)}"
-        losses += [Finding("error", "gpu-lost", gpu.id, evidence, "jobs that need it fail", advice) for gpu in gone]
-    if layout.nic_by_id.keys() & {nic.id for nic in compute} or (same_cpu and layout.gpus == usual.gpus):
+    if any(nic.id in layout.nic_by_id for nic in compute) or (layout.cpu, layout.gpus) == (usual.cpu, usual.gpus):
         for nic in compute:
             own = layout.nic_by_id.get(nic.id)
             if own is None or own.active is False or (own.rate_gbit_s or 1e9) < (nic.rate_gbit_s or 0):
                 state = "missing" if own is None else "down" if own.active is False else "slower"
-                evidence = f"this compute NIC is {state}, unlike that of {hosts} other hosts"
+                evidence = f"this compute NIC is {state}, unlike {nic.id} of {hosts} other hosts"
                 rule = "nic-slow" if state == "slower" else "nic-down"
-                losses.append(Finding("error", rule, nic.id, evidence, "the host's network bandwidth is lower", advice))
-    yield from losses
-    if not losses and (changes := layout_changes(usual, layout)):
-        evidence = f"it differs from {hosts} other hosts: {name_some([str(change) for change in changes], 3)}"
-        yield Finding("warning", "other-layout", None, evidence, "collectives run at the slowest host's pace", advice)
+                yield Finding("error", rule, nic.id, evidence, "the host's network bandwidth is lower", _ADVICE)
 
 
 def _versions(host: Host) -> Iterator[tuple[str, str | None, str]]:

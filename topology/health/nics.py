@@ -24,6 +24,18 @@ def down_or_slow(layout: Layout) -> Iterator[Finding]:
             )
 
 
+def down_of_unknown_role(layout: Layout) -> Iterator[Finding]:
+    """`ibstat` alone shows neither a NIC's place nor its model, and a port that is down has no rate."""
+    choice = layout.derive(NicChoice)
+    networks = {nic.network for nic in choice.of_role("compute") if nic.rdma}
+    for nic in choice.of_role("storage"):
+        above = [layout.kinds[node] for node in layout.ancestors(nic.id)]
+        if nic.active is False and nic.network in networks and not nic.role and above == ["pcie_unknown"]:
+            evidence = "this NIC is down, and the evidence does not show whether it is a compute NIC"
+            effect = "if it is, the host's network bandwidth is lower"
+            yield Finding("warning", "nic-down", nic.id, evidence, effect, "add the output of `nvidia-smi topo -m`")
+
+
 def no_near_nic(layout: Layout) -> Iterator[Finding]:
     """Far is across sockets, or through a CPU where most other GPUs have a NIC on their own switch."""
     choice = layout.derive(NicChoice)

@@ -130,6 +130,8 @@ def _check_agreement(claims: Claims[GpuFacts]) -> None:
         product = identify(gpu.model)
         model = product.key if product else (gpu.model or "").removeprefix("NVIDIA ")
         named = {"UUID": gpu.uuid, "model": model} if gpu.vendor == "nvidia" else {}
+        if facts.source in ("nccl", "hwloc"):  # which may have nothing else to tell two hosts by
+            named[f"NVLinks in {facts.source}'s XML"] = None if gpu.nvlinks is None else str(gpu.nvlinks)
         for field, value in {"PCI address": gpu.pci, **named}.items():
             if value and seen.setdefault(field, (facts, value))[1] != value:
                 first, other = seen[field]

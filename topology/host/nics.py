@@ -65,6 +65,8 @@ class NicChoice:
             gpu.id: [nic for nic in nics if self.remoteness(gpu.id, nic.id)[0] <= _NEAR] for gpu in self._layout.gpus
         }
         beside = [nic for nic in nics if any(nic in close for close in near.values())]
+        if dark := _dark_network(beside, near):
+            return dark
         fast_beside = any((nic.rate_gbit_s or 0) == top for nic in beside)
         by_place = fast_beside and 2 * sum(map(bool, near.values())) >= len(near)
         nics = beside if by_place else nics
@@ -83,6 +85,17 @@ class NicChoice:
         spare_port = any(self._layout.slot(other.id) is self._layout.slot(nic.id) for other in sound)
         same_model = any(other.pci_id == nic.pci_id for other in sound) and (beside_gpus or nic.pci_id is not None)
         return same_model and not spare_port
+
+
+def _dark_network(beside: list[Nic], near: dict[str, list[Nic]]) -> list[Nic]:
+    """After an outage, the NICs that serve most GPUs are all down, and have no rate to be known by."""
+
+    def served(nics: list[Nic]) -> int:
+        return sum(any(nic in nics for nic in close) for close in near.values())
+
+    alive = [nic for nic in beside if nic.active is not False]
+    dark = [nic for nic in beside if not any(other.network == nic.network for other in alive)]
+    return dark if served(dark) > max(served(alive), len(near) / 2, 1) else []
 
 
 def _fastest_class(nics: Sequence[Nic]) -> tuple[str, ...]:

@@ -32,7 +32,8 @@ def visible_on(host: Host, environment: Mapping[str, str]) -> list[str]:
         for gpu in host.gpus
     ]
     indices = {gpu.index or 0 for gpu in gpus}
-    return visible_devices(gpus, sorted(set(range(max(indices, default=0))) - indices), environment)
+    lost = {int(found[1]) for p in host.problems if (found := re.fullmatch("gpu([0-9]{1,4})", p.device or ""))}
+    return visible_devices(gpus, sorted(lost.union(range(max(indices, default=0))) - indices), environment)
 
 
 def _devices(gpu: GpuFacts) -> list[str]:

@@ -83,6 +83,7 @@ class Gpu(GpuState):
 
     `hidden` marks one that no driver described to the process. `peers_known` is false where the evidence
     does not say which NVLinks or xGMI links the GPU has, so that its PCIe routes may not be its best.
+    `nvlinks` and `xgmi_links` count the links that a driver or a tool reports as up.
     """
 
     id: Name
@@ -103,6 +104,7 @@ class Gpu(GpuState):
     pcie_width: Count | None = None
     nvlinks: Index | None = None
     nvlinks_down: Index | None = None
+    xgmi_links: Index | None = None
     nvlink_domain: str | None = None
     fabric_state: Literal["ready", "starting", "failed"] | None = None
     hidden: bool = False

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -128,6 +129,10 @@ class Layout(Record):
     def switch_links(self) -> dict[str, Link]:
         """Each switched GPU's link to its NVSwitches."""
         return {link.a: link for link in self.links if self.kinds[link.b] == "nvswitch"}
+
+    def hides_links(self, gpus: Iterable[str]) -> bool:
+        """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""
+        return sum(not self.gpu_by_id[gpu].peers_known for gpu in set(gpus)) > 1
 
     def slot(self, device: str) -> Link | None:
         """The PCIe link that a device uses: its own, or its card's."""

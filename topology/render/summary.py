@@ -67,7 +67,7 @@ def describe(group: Group) -> list[tuple[str, str]]:
     """A label and a line for each part of a group's hosts."""
     layout, choice = group.layout, group.layout.derive(NicChoice)
     lines = [("CPU", _cpu(group.hosts[0]))]
-    lines += (("GPUs", line) for line in _tally(map(_gpu, layout.gpus)) or ["none"])
+    lines += (("GPUs", line) for line in _tally(map(_gpu, layout.gpus)) or ["none found"])
     lines += (("Links", line) for line in _links(layout))
     lines += (("NICs", line) for line in _tally(_nic(n, choice.roles[n.id]) for n in layout.nics) or ["none known"])
     if layout.assumptions:
@@ -110,6 +110,6 @@ def _links(layout: Layout) -> list[str]:
                 lines.append(f"{name} {wiring}, {' or '.join(map(figure, rates))} GB/s")
     modes = {(gpu.pcie_gen, gpu.pcie_width) for gpu in layout.gpus if gpu.pcie_gen and gpu.pcie_width}
     lines += [f"PCIe {', '.join(f'{gen}.0 x{width}' for gen, width in sorted(modes))}"] if modes else []
-    if sum(not gpu.peers_known and not gpu.hidden for gpu in layout.gpus) > 1:
+    if layout.hides_links(gpu.id for gpu in layout.gpus if not gpu.hidden):
         lines.append("the evidence does not show links between GPUs")
     return lines

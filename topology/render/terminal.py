@@ -23,8 +23,13 @@ _MOST_DIFFERENCES = 6  # beyond which a group is described on its own
 _COLOURS = ((distance("X"), "dim"), (distance("C2C"), "green"), (distance("PXB"), "cyan"), (distance("NODE"), "yellow"))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which means that `check` found an error
+
+
 def console() -> Console:
-    return Console(
+    return _Console(
         color_system=None if os.environ.get("NO_COLOR") else "auto", markup=False, emoji=False, highlight=False
     )
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
+from topology.model.names import name_some, natural_order
 from topology.model.storage import is_document
 from topology.sources import hwloc, machine, nccl, reports
 from topology.sources.amd import amd_smi, rocm_smi, rocminfo
 from topology.sources.facts import Facts
 from topology.sources.linux import tools
-from topology.sources.nvidia import failures, listing, matrix, query
+from topology.sources.nvidia import failures, listing, matrix, overview, query
 from topology.sources.text import Text, texts
 from topology.system import capture
 from topology.system.archive import is_archive, unpack
@@ -28,6 +29,7 @@ READERS: tuple[Callable[[Text], Iterable[Facts]], ...] = (
     query.read_xml_logs,
     query.read_text_logs,
     query.read_csv,
+    overview.read_overviews,
     failures.read_failures,
     rocminfo.read_rocminfo,
     rocm_smi.read_rocm_smi,
@@ -69,7 +71,9 @@ class Evidence:
             self._add_system(capture.Replay(recorded), origin)
         elif is_document(content):
             if not nested:
-                raise TopologyError(f"{origin}: a gputopo document, not evidence; use `load` or `merge`")
+                raise TopologyError(
+                    f"{origin}: a gputopo document, not evidence; give it alone, or merge it with others"
+                )
             self.skipped.append(f"{origin}: a gputopo document, not evidence")
         else:
             self._add_text(content, origin)
@@ -101,8 +105,10 @@ class Evidence:
 
     def _add_text(self, content: bytes, origin: str) -> None:
         streams = texts(content, origin)
-        found = [facts for text in streams for read in READERS for facts in read(text)]
-        self.facts += found
+        found = [(text.host, facts) for text in streams for read in READERS for facts in read(text)]
+        if len(hosts := sorted({host for host, _ in found if host}, key=natural_order)) > 1:
+            raise TopologyError(f"{origin}: holds the output of {name_some(hosts)}; merge a file for each host")
+        self.facts += (facts for _, facts in found)
         if not found:
             self.skipped.append(f"{origin}: {_why_unread(streams)}")
 

@@ -15,6 +15,7 @@ Source = Literal[
     "nvidia-smi --query-gpu",
     "nvidia-smi nvlink",
     "nvidia-smi -L",
+    "nvidia-smi table",
     "nvidia-smi topo",
     "nvidia-smi topo -p2p",
     "kfd",
@@ -94,6 +95,7 @@ class GpuFacts(DeviceFacts):
     cpus: tuple[int, ...] | None = None
     nvlinks: int | None = None
     nvlinks_down: int | None = None
+    xgmi_links: int | None = None
     link_gbyte_s: float | None = None
     switch_links: int | None = None
     cpu_links: int | None = None

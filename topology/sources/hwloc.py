@@ -121,6 +121,8 @@ class _Reader:
             device.pci, device.pci_id = device.pci or port.address or None, pci_id
             device.numa, device.place = None if everywhere else numa or None, pci.place_below(root, ports)
             device.pcie_gen, device.pcie_width = port.gen, port.width
+            if isinstance(device, GpuFacts) and port.gen == 1:  # the rate is that of the moment, and it was idle
+                device.pcie_gen = None
             if isinstance(device, GpuFacts) and local is not None and not everywhere:
                 device.cpus = values.cpu_mask(local.get("cpuset"))
 

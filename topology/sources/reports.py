@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from topology.model.errors import warn
 from topology.sources import values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Text, first_values
@@ -26,6 +27,7 @@ def read_report(text: Text) -> Iterator[Facts]:
     models = {int(index): found[2].strip() for found in named for index in found[1].split(",")}
     if on_rocm := next(filter(None, (_FIRST_ON_ROCM.fullmatch(line.text) for line in text.lines)), None):
         models = {0: on_rocm[1]}
+        warn(f"{text.origin}: on ROCm the report names only the first GPU; add `rocminfo`, or --assume gpu=MODEL")
     if "GPU models and configuration" in text.whole or len(set(models.values())) == 1:
         facts.gpus = [_gpu(index, models[index]) for index in sorted(models)]
     keys = first_values(text.lines)

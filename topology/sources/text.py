@@ -43,8 +43,10 @@ class Line(NamedTuple):
 
 
 class Text:
-    def __init__(self, origin: str, lines: list[Line]) -> None:
-        self.origin, self.lines = origin, lines
+    """`host` is the name with which a parallel shell labelled these lines."""
+
+    def __init__(self, origin: str, lines: list[Line], host: str | None = None) -> None:
+        self.origin, self.lines, self.host = origin, lines, host
         self.whole = "\n".join(line.text for line in lines)
 
     def at(self, line: Line) -> str:
@@ -109,7 +111,10 @@ class Text:
 def texts(content: bytes | str, origin: str) -> list[Text]:
     """The plain text; or one for each process, where a launcher labelled and interleaved their lines."""
     streams = _streams(_lines(content, origin, MAX_LINES))
-    return [Text(origin, [_plain(line, _QUOTE_OR_COMMENT) for line in stream]) for stream in streams]
+    return [
+        Text(origin, [_plain(line, _QUOTE_OR_COMMENT) for line in stream], _host_in(label))
+        for label, stream in streams.items()
+    ]
 
 
 def configuration(content: bytes, origin: str) -> Text:
@@ -135,16 +140,24 @@ def _is_label(name: str, uses: int, lines: int) -> bool:
     return uses > 1 and (name[0].islower() or (name[-1].isdigit() and 3 * uses > lines))
 
 
-def _streams(lines: list[Line]) -> list[list[Line]]:
+def _host_in(label: str) -> str | None:
+    """pdsh and clush write a host's name and a colon; launchers write a process's number, or use brackets."""
+    name = label.removesuffix(":")
+    numbered = re.search("[0-9]", name) and not re.fullmatch(r"(?:rank|task)?[0-9]+", name)
+    return name if numbered and re.fullmatch(r"[\w.-]+:", label) else None
+
+
+def _streams(lines: list[Line]) -> dict[str, list[Line]]:
     labels = [_LABEL.match(line.text) for line in lines]
     uses = Counter(label[label.lastindex or 0] for label in labels if label)
-    streams: dict[str | None, list[Line]] = {}
+    streams: dict[str, list[Line]] = {}
     for line, label in zip(lines, labels):
         if label and _is_label(name := label[label.lastindex or 0], uses[name], len(lines)):
-            streams.setdefault(name, []).append(Line(line.number, _TIMESTAMP.sub("", line.text[label.end() :])))
+            rest = _TIMESTAMP.sub("", line.text[label.end() :])
+            streams.setdefault(f"{name}:" if label[1] else name, []).append(Line(line.number, rest))
         else:
-            streams.setdefault(None, []).append(line)
-    return list(streams.values())
+            streams.setdefault("", []).append(line)
+    return streams
 
 
 def _plain(line: Line, quote: re.Pattern[str]) -> Line:

@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 from typing import NamedTuple
 
 from topology.cost.collectives.loads import Limit, Loads, Resource, add, together
-from topology.cost.paths import Path, missing_figure, require_bandwidth
+from topology.cost.paths import Path, missing_figure, require_bandwidth, warn_of_hidden_links
 from topology.host.nics import NicChoice
 from topology.host.routes import Route, Routes, needs_of
 from topology.model.layout import Layout, Link
@@ -102,6 +102,7 @@ class Insides:
             add(spread, self._flow(a, b, gpus), 1 / (len(gpus) - 1))
         for a, b in list(_around(gpus))[: len(gpus) - part.networked]:
             add(following, self._flow(a, b, gpus))
+        warn_of_hidden_links(self._layout, gpus)
         islands = self._islands(gpus)
         if len(islands) == 1 and len(set(gpus)) > 1:
             return "direct", self._rings_over_mesh(islands[0]), spread, following

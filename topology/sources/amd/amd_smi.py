@@ -13,6 +13,7 @@ from topology.sources.text import Line, Text, key_and_value
 _TABLES = {"ACCESS": "access", "WEIGHT": "weight", "LINK TYPE": "type", "NUMA BW": "bandwidth"}
 _JSON_TABLES = {"access": "link_status", "weight": "weight", "type": "link_type", "bandwidth": "bandwidth"}
 _LINK_METRIC = re.compile(rf"\s*GPU([0-9]{{1,3}})\s+({pci.ADDRESS})\s+[0-9]+ Gb/s\s*([0-9]+) Gb/s\s*(\S+)")
+_LINK_STATUS = re.compile(rf"\s*GPU([0-9]{{1,3}})\s+({pci.ADDRESS})((?:\s+(?:[UDX]|SELF|N/A))+)")
 
 Readings = list[tuple[str, str]]
 """In order, each value under its "heading/key"."""
@@ -21,6 +22,7 @@ Readings = list[tuple[str, str]]
 def read_amd_smi(text: Text) -> Iterator[Facts]:
     yield from _topology_tables(text)
     yield from _link_metrics(text)
+    yield from _link_states(text)
     blocks = [lines for lines in text.sections(r"[GC]PU: +[0-9]{1,3}$") if "GPU" in lines[0].text]
     if blocks:
         described = [(values.index(lines[0].text), _text_readings(lines)) for lines in blocks]
@@ -74,6 +76,20 @@ def _link_metrics(text: Text) -> Iterator[Facts]:
             for _, row in rows
         ]
         yield Facts("amd-smi xgmi", text.at(rows[0][0]), gpus)
+
+
+def _link_states(text: Text) -> Iterator[Facts]:
+    """By port or by peer, which give the same count. An unused port may be down, so only those up are counted."""
+    for lines in text.sections("(?:GPU LINK PORT|XGMI LINK) STATUS:$"):
+        rows = [found for line in lines if (found := _LINK_STATUS.fullmatch(line.text))]
+        if len({len(row[3].split()) for row in rows}) > 1:
+            raise text.error(lines[0], "the rows of this table differ in length: is it cut off?")
+        if any({"U", "D"}.intersection(row[3].split()) for row in rows):
+            gpus = [
+                GpuFacts(index=int(row[1]), vendor="amd", pci=pci.address(row[2]), xgmi_links=row[3].count("U"))
+                for row in rows
+            ]
+            yield Facts("amd-smi xgmi", text.at(lines[0]), gpus, lists_all=False)
 
 
 def _text_readings(lines: list[Line]) -> Readings:

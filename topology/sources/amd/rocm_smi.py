@@ -1,4 +1,4 @@
-"""`rocm-smi`: its concise table, its topology tables, and its "GPU[n] : key: value" lines."""
+"""`rocm-smi`: its concise table, its topology tables, and its "GPU[n] : key: value" lines or their JSON."""
 
 import re
 from collections import defaultdict
@@ -18,6 +18,7 @@ _TABLES = {
     "Bandwidth": "bandwidth",
 }
 _READING = re.compile(r"\s*GPU(?:\[([0-9]{1,3})\]\s*:| ([0-9]{1,3})\s*:(?=\s*\(Topology\)))\s*(.*)")
+_CARD = "card[0-9]{1,3}"
 _PARTITIONS = re.compile(r"(NPS[0-9]), *([A-Z]PX)(?:, *([0-9]+))?")
 
 
@@ -36,6 +37,7 @@ def read_rocm_smi(text: Text) -> Iterator[Facts]:
     if found:
         yield _topology(text, found)
     yield from _readings(text)
+    yield from _json_readings(text)
 
 
 def _topology(text: Text, found: list[tuple[Line, list[str], str, tables.Table]]) -> Facts:
@@ -84,6 +86,17 @@ def _readings(text: Text) -> Iterator[Facts]:
         facts = Facts("rocm-smi", text.at(by_gpu[min(by_gpu)][0]), gpus, lists_all=False)
         facts.software["driver"] = values.text(first_values(text.lines).get("Driver version"))
         yield facts
+
+
+def _json_readings(text: Text) -> Iterator[Facts]:
+    for origin, document in text.json(_CARD):
+        cards = document.items() if isinstance(document, dict) else ()
+        gpus = [
+            _gpu(int(name[4:]), [Line(0, f"{key}: {value}") for key, value in card.items()])
+            for name, card in cards
+            if re.fullmatch(_CARD, name) and isinstance(card, dict)
+        ]
+        yield Facts("rocm-smi", origin, gpus, lists_all=False)
 
 
 def _gpu(index: int, lines: list[Line]) -> GpuFacts:

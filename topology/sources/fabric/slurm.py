@@ -46,6 +46,8 @@ def _statements(text: Text) -> Iterator[tuple[Line, str]]:
         else:
             yield line, pending
             pending = ""
+    if pending:
+        yield text.lines[-1], pending
 
 
 def _add_statement(tiers: Tiers, statement: str, settings: dict[str, str]) -> None:

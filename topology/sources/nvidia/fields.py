@@ -28,5 +28,6 @@ def set_fabric(gpu: GpuFacts, state: str | None, succeeded: bool, cluster: str |
 
 
 def set_printed_fabric(gpu: GpuFacts, state: object, status: object, cluster: object, clique: object) -> None:
-    succeeded = (values.text(status) or "success").lower().endswith("success")
+    said = str(status or "").strip("[] ").lower()
+    succeeded = said in ("", "n/a") or said.endswith("success")
     set_fabric(gpu, values.text(state), succeeded, values.text(cluster), values.index(clique))

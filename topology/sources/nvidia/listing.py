@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from topology.hardware.links import nvlink_gbyte_s
 from topology.model.devices import Partition
+from topology.model.errors import warn
 from topology.sources import pci
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
@@ -25,11 +26,24 @@ def read_listings(text: Text) -> Iterator[Facts]:
             if facts:
                 yield facts
             facts = Facts("nvidia-smi -L", text.at(lines[0]))
+        elif _listed(gpu) < _listed(facts.gpus[-1]) and gpu.model == facts.gpus[-1].model:
+            _warn_if_cut_off(text, lines)
         facts.gpus.append(gpu)
         if gpu.nvlinks is not None:  # often asked of one GPU alone
             facts.source, facts.lists_all = "nvidia-smi nvlink", False
     if facts:
         yield facts
+
+
+def _listed(gpu: GpuFacts) -> int:
+    return (gpu.nvlinks or 0) + (gpu.nvlinks_down or 0)
+
+
+def _warn_if_cut_off(text: Text, lines: list[Line]) -> None:
+    """Some drivers leave out the links that are down, so a short list at the end may be either."""
+    last = next(line for line in reversed(lines) if line.text)
+    if _LINK.match(last.text) and text.ends_with(last):
+        warn(f"{text.at(last)}: the last GPU lists fewer links than the one before it; is the output cut off?")
 
 
 def _gpu(text: Text, lines: list[Line]) -> GpuFacts:

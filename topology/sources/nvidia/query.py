@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from topology.model.devices import Partition
 from topology.model.errors import warn
+from topology.model.host import lost_gpu
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.nvidia import fields
@@ -50,6 +51,8 @@ _CELL_SHAPES = dict.fromkeys(("index", "memory.total", "driver_version", "pcie.l
 }
 _CSV_HEADING = re.compile(r"[a-z][\w.]*(?: \[[^\]]*\])?", re.IGNORECASE)
 _CSV_NAME = re.compile(r"(?i)\b(?:name|uuid|pci\.bus_id|memory\.total)\b")
+_LOST = re.compile(r"\[(GPU is lost|GPU requires reset)\]")
+_MOMENTARY = ("memory.used", "memory.free", "utilization.", "temperature.", "power.draw", "clocks.current.")
 _NAMELESS_ROW = re.compile(r"\s*(?:[0-9]+, )?(?:NVIDIA|Tesla|Quadro|GeForce) [^,:]+, ")
 
 
@@ -192,23 +195,39 @@ def _table(text: Text, header: Line, lines: list[Line], columns: list[str], sepa
             with_unit = memory.endswith("B")
         for name in ("memory.total", "compute_cap"):
             row[name] = _spreadsheet_number(row.get(name, ""), whole=name == "memory.total")
-        index = values.index(row.get("index", len(facts.gpus)))
+        index = values.index(row.get("index", len(facts.gpus) + len(facts.problems)))
         gpu = _gpu(index, {reading: row.get(names.csv) for reading, names in _READINGS.items()})
-        if any(_repeats(gpu, other) for other in facts.gpus):
+        if cause := _failure(row):
+            facts.problems.append(lost_gpu(None if index is None else f"gpu{index}", gpu.pci, cause))
+        elif first := next((other for other in facts.gpus if _repeats(gpu, other)), None):
+            if first.model != gpu.model:
+                raise text.error(line, "a second, different GPU of this number: is this evidence of two hosts?")
             break  # `--loop` prints the same GPUs again
-        if facts.gpus and "timestamp" in row and not (gpu.uuid or gpu.pci or "index" in row):
-            raise text.error(line, "a second GPU or a second sample? Query index, uuid or pci.bus_id too")
-        facts.gpus.append(gpu)
-        facts.software["driver"] = values.text(row.get("driver_version"))
-    if not facts.gpus:
+        else:
+            facts.gpus.append(gpu)
+            facts.software["driver"] = values.text(row.get("driver_version"))
+    if not facts.gpus and not facts.problems:
         raise text.error(header, "an nvidia-smi CSV header without rows")
+    if facts.gpus[1:] and not {"index", "uuid", "pci.bus_id"}.intersection(columns):
+        doubt = text.error(header, "is the second row a GPU or a second sample? Query index, uuid or pci.bus_id too")
+        if "timestamp" in columns:
+            raise doubt
+        if any(name.startswith(_MOMENTARY) for name in columns):
+            warn(str(doubt))
     return facts
+
+
+def _failure(row: dict[str, str]) -> str | None:
+    """A reading or two may fail on a sound GPU, but not its name."""
+    lost = next(filter(None, map(_LOST.fullmatch, row.values())), None)
+    return lost[1] if lost else "Unknown Error" if row.get("name") == "[Unknown Error]" else None
 
 
 def _is_row(row: dict[str, str]) -> bool:
     """Whether each cell could be of its column, as those of a sentence with commas could not."""
     readings = [(name, cell) for name, cell in row.items() if name in _CELL_SHAPES and values.text(cell)]
-    return bool(readings) and all(re.match(_CELL_SHAPES[name], cell) for name, cell in readings)
+    answered = bool(readings or _failure(row)) or all(cell.startswith("[") for cell in row.values())
+    return answered and all(re.match(_CELL_SHAPES[name], cell) for name, cell in readings)
 
 
 def _repeats(gpu: GpuFacts, other: GpuFacts) -> bool:
