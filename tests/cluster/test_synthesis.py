@@ -85,3 +85,21 @@ def test_options_of_a_fabric_make_one_or_say_why_not():
     assert len(synthesize("H100-SXM", 4, hosts_per_leaf=2).fabric.switches) > 2
     with pytest.warns(topology.TopologyWarning, match="one leaf"):
         synthesize("H100-SXM", 4, oversubscription=4)
+
+
+@pytest.mark.parametrize("hosts_per_leaf", [31, 32])
+def test_any_size_of_leaf_asks_for_a_fabric(hosts_per_leaf):
+    assert synthesize("H100-SXM", 64, hosts_per_leaf=hosts_per_leaf).fabric.leaves("node32") == {"leaf1"}
+
+
+@pytest.mark.parametrize(
+    ("make", "doubt"),
+    [
+        (lambda: synthesize("H100-SXM", 8, fabric="rail", oversubscription=4), "only traffic between rails"),
+        (lambda: synthesize("A100-PCIe-80GB", 4, nvlink_domain_hosts=4), "takes a bridge"),
+        (lambda: multiply(synthesize("GB200", 2, 4, nvlink_domain_hosts=2), 18), "copies share none"),
+    ],
+)
+def test_what_is_unlikely_to_be_meant_is_warned_of(make, doubt):
+    with pytest.warns(topology.TopologyWarning, match=doubt):
+        make()

@@ -146,3 +146,26 @@ def test_the_published_tcp_run_is_far_below_its_links(shared, published):
 def test_logs_of_broken_or_other_runs_are_refused(write, text, ranks, cause):
     with pytest.raises(TopologyError, match=cause):
         calibrate(CLUSTER, write(text), ranks=ranks)
+
+
+def test_a_log_that_names_no_gpu_cannot_beat_the_links(write):
+    nameless = write("\n".join(line for line in log(1, range(8)).splitlines() if "Rank" not in line))
+    with pytest.warns(TopologyWarning, match="names no GPU"):
+        calibrate(CLUSTER, nameless, ranks=range(8))
+    with pytest.raises(TopologyError, match="other hardware: it reached"):
+        calibrate(synthesize("MI300X"), nameless)
+
+
+def test_a_run_of_large_sizes_says_little_of_small_ones(write):
+    lines = log(2).splitlines()
+    t = calibrate(CLUSTER, write("\n".join(lines[:17] + lines[-2:])))
+    ratios = [
+        collective_time_us(t, "all_reduce", size, range(16))
+        / collective_time_us(CLUSTER, "all_reduce", size, range(16))
+        for size in (1 << 10, 1 << 26, 1 << 28, 1 << 33)
+    ]
+    assert 1 < ratios[0] < 1.05 < ratios[1] < ratios[2] == pytest.approx(ratios[3], 0.01)
+
+
+def test_copies_of_a_host_keep_its_calibrations(write):
+    assert slowdown(topology.multiply(calibrate(CLUSTER, write(log())), 4)) == 1.5

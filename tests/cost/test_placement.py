@@ -2,6 +2,7 @@ import json
 import math
 import random
 import sys
+from collections import Counter
 from itertools import combinations, permutations
 
 import numpy as np
@@ -156,3 +157,38 @@ open(f"sum{d.get_rank()}", "w").write(str(total.item()))
     (ended,) = jobs.wait(jobs.start([*launch, "--master-port", free_port(), "job.py"], env, tmp_path))
     assert ended.status == 0, ended.output
     assert [(tmp_path / f"sum{rank}").read_text() for rank in range(4)] == ["11", "11", "1100", "1100"]
+
+
+def test_a_subset_leaves_out_a_slow_host_even_where_there_are_as_many_slow_as_sound():
+    t = with_part(synthesize("H100-SXM", 2), 0, "links", ("gpu3", "nvlink"), bandwidth_gbyte_s=100)
+    assert sorted(place(t, {"tp": 8}, subset=True).order) == list(range(8, 16))
+
+
+@pytest.mark.parametrize(
+    ("t", "mesh", "shares"),
+    [
+        (synthesize("H100-SXM", 4), {"dp": 9}, [4, 5]),
+        (synthesize("GB200", 36, 4, nvlink_domain_hosts=18), {"dp": 10, "tp": 8}, [40, 40]),
+    ],
+)
+def test_a_subset_is_split_evenly_between_hosts_or_domains(t, mesh, shares):
+    islands = Counter(t.host(rank.host).nvlink_domain or rank.host for rank in place(t, mesh, subset=True).ranks)
+    assert sorted(islands.values()) == shares
+
+
+def test_a_subset_is_found_where_the_launchers_first_ranks_cannot_reach_each_other(tmp_path):
+    t = reordered(synthesize("H100-SXM", 4, hosts_per_leaf=2), (0, 2, 1, 3))
+    t = t.replace(fabric=t.fabric.replace(cables=()))
+    placement = place(t, {"dp": 2, "tp": 8}, subset=True)
+    assert ({rank.host for rank in placement.ranks}, placement.gain) == ({"node0", "node1"}, math.inf)
+    save(t, tmp_path / "c.json")
+    printed = gputopo("place", tmp_path / "c.json", "--mesh", "dp=2,tp=8", "--subset", "--json").stdout
+    assert json.loads(printed)["gain"] is None
+    with pytest.raises(TopologyError, match="no way between"):
+        place(t, {"dp": 4, "tp": 8})
+
+
+@pytest.mark.parametrize("names", [("tp", "data"), ("TP", "dp_shard"), ("tp", "other"), ("other", "dp")])
+def test_an_unusual_name_does_not_cost_the_others_their_priority(names):
+    placement = place(synthesize("H100-SXM", 4), dict(zip(names, (8, 4))))
+    assert all(len({rank // 8 for rank in group}) == 1 for group in placement.groups(names[0]))

@@ -58,3 +58,9 @@ def test_a_gpu_without_a_key():
 
 def test_one_hosts_nics_are_no_faster_than_its_gpus_slots():
     assert info(synthesize("L40S", 1, 2, nics_per_host=4, nic_gbit_s=400))["inter_node_bw_per_device"] == 31
+
+
+def test_a_host_with_fewer_gpus_has_as_much_network_for_each():
+    lone = synthesize("H100-SXM", gpus_per_host=1)
+    t = merge([synthesize("H100-SXM"), with_hosts(lone, [lone.hosts[0].replace(name="lone")])])
+    assert info(t)["inter_node_bw_per_device"] == 50

@@ -132,7 +132,11 @@ def test_a_mig_slice_has_the_sms_that_the_driver_lists(name, sms):
     assert limits(name).sm_count == sms
 
 
-@pytest.mark.parametrize("name", ["RTX-4090 MIG 1g.10gb", "MI300X MIG 1g.10gb", "H100-SXM MIG 9g.999gb"])
+@pytest.mark.parametrize(
+    "name",
+    ["RTX-4090 MIG 1g.10gb", "MI300X MIG 1g.10gb"]
+    + [f"H100-SXM MIG {profile}" for profile in ("9g.999gb", "7g.1gb", "5g.10gb", "9c.1g.10gb")],
+)
 def test_an_impossible_slice_is_refused(name):
     with pytest.raises(TopologyError, match="no MIG slice"):
         limits(name)

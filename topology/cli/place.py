@@ -1,6 +1,7 @@
 """`place`: order the ranks of a mesh, or pick a host's best GPUs."""
 
 import argparse
+import math
 
 from topology.cli import inputs, numbers
 from topology.cost.placement import AxisCost, Placement, best_gpus, place
@@ -8,7 +9,7 @@ from topology.export import hostfile
 from topology.model.errors import TopologyError
 from topology.model.files import write_file
 from topology.render import terminal
-from topology.render.plain import figure
+from topology.render.plain import figure, size
 
 _MOST_PRINTED_RANKS = 256
 
@@ -48,8 +49,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _report(placement: Placement, as_json: bool) -> None:
     if as_json:
-        axes = [axis._asdict() for axis in placement.axes]
-        inputs.emit_json({"axes": axes, "gain": placement.gain, "order": placement.order, "mesh": placement.mesh})
+        axes = [axis._asdict() | {"launcher_time_us": _finite(axis.launcher_time_us)} for axis in placement.axes]
+        inputs.emit_json(
+            {"axes": axes, "gain": _finite(placement.gain), "order": placement.order, "mesh": placement.mesh}
+        )
         return
     out = terminal.console()
     rows = (
@@ -58,7 +61,9 @@ def _report(placement: Placement, as_json: bool) -> None:
     )
     header = ("axis", "size", "operation", "alpha (us)", "beta (us/MB)", "busbw (GB/s)", "gain")
     terminal.print_table(out, header, rows, (1, 3, 4, 5, 6))
-    out.print(f"\nGain over the launcher's order: {placement.gain:.2f}x")
+    out.print()
+    out.print(terminal.text(f"Traffic: {', '.join(f'{a.name} {size(round(a.size_bytes))}' for a in placement.axes)}"))
+    out.print(f"Gain over the launcher's order: {_times(placement.gain)}")
     if len(placement.ranks) <= _MOST_PRINTED_RANKS:
         out.print(f"Mesh: {placement.mesh}")
     else:
@@ -66,4 +71,13 @@ def _report(placement: Placement, as_json: bool) -> None:
 
 
 def _gain(axis: AxisCost) -> str:
-    return f"{axis.launcher_time_us / axis.time_us if axis.time_us else 1:.2f}x"
+    return _times(axis.launcher_time_us / axis.time_us if axis.time_us else 1)
+
+
+def _times(gain: float) -> str:
+    return f"{gain:.2f}x" if math.isfinite(gain) else "unbounded"
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if math.isfinite(value) else None

@@ -8,7 +8,7 @@ from topology.hardware.links import pcie_gbyte_s
 from topology.host.figures import as_product, with_figures
 from topology.host.tree import links_between_cpus, pcie_link
 from topology.model.devices import Cpu, Gpu, Network, Nic
-from topology.model.errors import TopologyError
+from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
 from topology.sources.facts import PcieLink
 
@@ -34,6 +34,8 @@ def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: 
         raise TopologyError(f"{model.key} has no {'xGMI' if is_amd else 'NVLink'}, so its only wiring is pcie")
     if wiring == "switch" and is_amd:
         raise TopologyError(f"xGMI has no switch; {model.key} can be wired as mesh, cube, pairs or pcie")
+    if wiring == "switch" and model.wiring in ("pairs", "pcie"):
+        warn(f"{model.key} is a card that takes a bridge; nobody sells it behind an NVSwitch")
     sockets = gpus if model.key.startswith(("GH200", "MI300A")) else min(2, gpus)  # those have a CPU each
     gen = model.pcie_gen or _BESIDE_C2C
     nic_gen = next((g for g in range(gen, _NEWEST_PCIE) if (pcie_gbyte_s(g, 16) or 0) * 8 >= nic_gbit_s), _NEWEST_PCIE)

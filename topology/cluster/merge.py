@@ -4,12 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from topology.cluster.plugging import join_fabric, without_fabric
 from topology.cluster.sets import DisjointSets
 from topology.cluster.union import unite
-from topology.hardware.catalogue import identify
-from topology.model.cabling import Cabling
 from topology.model.calibration import Calibration
-from topology.model.document import Topology, assemble, with_hosts
+from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
 from topology.model.host import Host
@@ -20,6 +19,8 @@ from topology.model.storage import collector_paused
 
 def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topology:
     """One document of all these, whatever their order. Ranks that none of them has are listed in `problems`."""
+    if isinstance(topologies, Topology):
+        raise TopologyError("`merge` takes a list of documents")
     if not isinstance(fabric, Fabric | None):
         raise TopologyError(f"{fabric!r} is not a Fabric; `read_fabric` reads one from a file")
     with collector_paused():
@@ -28,8 +29,10 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         fabrics: list[Fabric] = []
         calibrations: set[Calibration] = set()
         for t in topologies:
+            if not isinstance(t, Topology):
+                raise TopologyError(f"{t!r} is not a Topology; `load` and `read` make one from a file")
             calibrations.update(t.calibrations)
-            views += _without_blocks(t) if fabric else t.hosts
+            views += without_fabric(t)
             world_sizes.add(t.world_size)
             if t.fabric and t.fabric not in fabrics:
                 fabrics.append(t.fabric)
@@ -41,13 +44,7 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         hosts = _settle([unite(group) for group in _by_host(views)], world_size)
         fabric = fabric or next(iter(fabrics), None)
         merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_each(calibrations))
-        return _join_fabric(merged) if merged.fabric else merged
-
-
-def _without_blocks(t: Topology) -> Iterable[Host]:
-    """A new fabric replaces the old one, and the NVLink domains that only the old one spoke of."""
-    blocks = {block.name for block in t.fabric.blocks} if t.fabric else ()
-    return (host.replace(nvlink_domain=None) if host.nvlink_domain in blocks else host for host in t.hosts)
+        return join_fabric(merged) if merged.fabric else merged
 
 
 def _one_each(calibrations: set[Calibration]) -> tuple[Calibration, ...]:
@@ -158,30 +155,3 @@ def _warn_of_sharing(hosts: Sequence[Host]) -> None:
         warn(f"several processes are on one GPU: {name_some(shared)}")
     if without:
         warn(f"no GPU is left for ranks {name_some(without)}, so the planner's indices are not the launcher's")
-
-
-def _join_fabric(t: Topology) -> Topology:
-    assert t.fabric
-    cabling = t.derive(Cabling)
-    if missing := cabling.only_in_document():
-        warn(f"the fabric does not place {len(missing)} of the hosts: {name_some(missing)}")
-    if loose := [h.name for h in t.hosts if h.layout.nics and cabling.leaves_by_name(h) and not cabling.ports(h)]:
-        cause = "their NICs match its ports by neither GUID nor name; detect on them live, or add `ibstat` output"
-        warn(f"the fabric has {name_some(loose)}, but {cause}")
-    if extra := cabling.only_in_fabric():
-        warn(f"{len(extra)} hosts of the fabric are in no document: {name_some(extra)}")
-    blocks = {block.name: block for block in t.fabric.blocks}
-    if not blocks:
-        return t
-    hosts = []
-    for host in t.hosts:
-        block = blocks.get(t.fabric.block(cabling.fabric_names.get(host.name, "")) or "")
-        # Slurm's blocks also group ordinary hosts, so one is a domain only of GPUs that can have one.
-        if block and not host.nvlink_domain and (block.nvlink or _is_rack_scale(host)):
-            host = host.replace(nvlink_domain=block.name)
-        hosts.append(host)
-    return with_hosts(t, hosts)
-
-
-def _is_rack_scale(host: Host) -> bool:
-    return any(product and product.rack_nvlink for product in map(identify, {g.product for g in host.layout.gpus}))

@@ -25,11 +25,12 @@ FabricShape = Literal["rail", "leaf-spine"]
 
 
 class _Request(Record):
+    gpu: str = ""
     hosts: Annotated[int, Field(gt=0, le=1_000_000)]
     nvlink_domain_hosts: Count = 1
     fabric: FabricShape | None
-    hosts_per_leaf: Count
-    oversubscription: Positive
+    hosts_per_leaf: Count = _USUAL_LEAF
+    oversubscription: Annotated[float, Field(ge=0.001, le=1e6)]
     gpus_per_host: Annotated[int, Field(gt=0, le=128)] = 1
     wiring: Wiring | None = None
     nics_per_host: Annotated[int, Field(ge=0, le=256)] | None = None
@@ -38,11 +39,13 @@ class _Request(Record):
 
 
 def _checked(**arguments: Any) -> _Request:
+    has_leaves = arguments["hosts_per_leaf"] is not None or arguments["oversubscription"] != 1
+    if arguments["hosts_per_leaf"] is None:
+        del arguments["hosts_per_leaf"]
     try:
         request = _Request.model_validate(arguments)
     except ValidationError as error:
         raise TopologyError(first_fault(error)) from None
-    has_leaves = (request.oversubscription, request.hosts_per_leaf) != (1, _USUAL_LEAF)
     return request.replace(fabric=request.fabric or ("leaf-spine" if has_leaves else None))
 
 
@@ -57,14 +60,16 @@ def synthesize(
     nvlink_domain_hosts: int = 1,
     *,
     fabric: str | None = None,
-    hosts_per_leaf: int = _USUAL_LEAF,
+    hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
 ) -> Topology:
     """A cluster of a catalogue GPU. `wiring` is switch, mesh, cube, pairs or pcie; `fabric` is rail or leaf-spine.
 
     By default a host has the GPU's usual wiring, and one NIC for each GPU, as fast as the GPU's slot allows.
+    A leaf has 32 hosts. Giving `hosts_per_leaf` or `oversubscription` implies a leaf-spine fabric.
     """
     request = _checked(
+        gpu=gpu,
         hosts=hosts,
         gpus_per_host=gpus_per_host,
         wiring=wiring,
@@ -94,7 +99,7 @@ def multiply(
     nvlink_domain_hosts: int = 1,
     *,
     fabric: str | None = None,
-    hosts_per_leaf: int = _USUAL_LEAF,
+    hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
 ) -> Topology:
     """A cluster of copies of a document's first host, each with made-up UUIDs and GUIDs of its own."""
@@ -106,7 +111,9 @@ def multiply(
         hosts_per_leaf=hosts_per_leaf,
         oversubscription=oversubscription,
     )
-    return _cluster(t.hosts[0], request)
+    if t.hosts[0].nvlink_domain and request.nvlink_domain_hosts == 1 < request.hosts:
+        warn("the host is in an NVLink domain, but its copies share none; see --nvlink-domain-hosts")
+    return _cluster(t.hosts[0].replace(domain_from_fabric=False), request).replace(calibrations=t.calibrations)
 
 
 def _cluster(pattern: Host, request: _Request) -> Topology:
@@ -165,8 +172,9 @@ def _fabric(hosts: list[Host], request: _Request) -> Fabric:
     leaves = list(dict.fromkeys(port.switch for port in ports))
     uplinks = min(request.hosts_per_leaf, len(hosts)) * (1 if rails else len(nics)) / request.oversubscription
     spines = [f"spine{n}" for n in range(max(1, min(_MOST_SPINES, int(uplinks))))] if leaves[1:] else []
-    if not spines and request.oversubscription != 1:
-        warn("all hosts fit on one leaf, so nothing is oversubscribed; lower --hosts-per-leaf")
+    if len(hosts) <= request.hosts_per_leaf and request.oversubscription != 1:
+        outcome = "only traffic between rails" if spines else "nothing"
+        warn(f"all hosts fit on one leaf, so {outcome} is oversubscribed; lower --hosts-per-leaf")
     each = uplinks / max(1, len(spines))
     cable = {"count": max(1, round(each)), "rate_gbit_s": each * (nics[0].rate_gbit_s or 0), "basis": "assumed"}
     return Fabric(

@@ -1,14 +1,52 @@
 """Putting ranks in the order of the hardware, so that whole groups stay inside hosts, domains and pods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import mul
 
 from topology.cost.pods import Pods
 from topology.model.document import Topology
 from topology.model.names import natural_order
 from topology.model.ranks import Rank
 
+_MOST_LAYOUTS = 4  # that are each tried alone, so that the work stays linear
 Blocks = list[list[list[int]]]
 """By level, the complete blocks of that level's size; level 0 holds single ranks."""
+
+
+def subsets(t: Topology, sizes: Sequence[int], count: int) -> Iterator[list[int]]:
+    """Packed sets of `count` ranks. With GPUs to spare, some leave out odd hosts, such as faulty ones."""
+    if count == len(t.ranks):
+        yield packed(t, t.ranks, sizes)
+        return
+    pods, by_layout = t.derive(Pods), dict[str, list[Rank]]()
+    plugged = {host.name for host in t.hosts if pods.ancestry(host)}
+    for rank in t.ranks:
+        if rank.host in plugged or not plugged:
+            by_layout.setdefault(t.host(rank.host).layout.id, []).append(rank)
+    alike = sorted(by_layout.values(), key=len, reverse=True)[:_MOST_LAYOUTS]
+    for pool in (t.ranks, *(ranks for ranks in alike if count <= len(ranks) < len(t.ranks))):
+        order = packed(t, pool, sizes)
+        yield order[:count]
+        if even := _evenly(t, order, sizes, count):
+            yield even
+
+
+def _evenly(t: Topology, order: Sequence[int], sizes: Sequence[int], count: int) -> list[int] | None:
+    """As many ranks from each host or NVLink domain in use, since the one with the fewest NICs sets the pace."""
+    islands: dict[str, list[int]] = {}
+    for index in order:
+        host = t.host(t.ranks[index].host)
+        islands.setdefault(host.nvlink_domain or host.name, []).append(index)
+    largest = max(map(len, islands.values()))
+    if count < largest or count % largest == 0:
+        return None
+    block = max(size for size in accumulate(sizes, mul, initial=1) if size <= largest)
+    used = -(-count // (largest // block * block))
+    each, extra = divmod(count // block, used)
+    fullest = sorted(islands.values(), key=len, reverse=True)[:used]
+    chosen = [index for n, ranks in enumerate(fullest) for index in ranks[: (each + (n < extra)) * block]]
+    return chosen if len(chosen) == count else None
 
 
 def packed(t: Topology, pool: Sequence[Rank], sizes: Sequence[int]) -> list[int]:

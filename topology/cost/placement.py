@@ -1,25 +1,21 @@
 """Ordering the ranks of a mesh so that the busiest axis gets the best links."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, pairwise, permutations, product
-from numbers import Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
+from topology.cost.axes import BUSIEST_BYTES, Axis, axes_of
 from topology.cost.collectives import Plan, cost_of, plans_of
 from topology.cost.collectives.groups import shapes_of
-from topology.cost.packing import packed
+from topology.cost.packing import subsets
 from topology.model.document import Topology
-from topology.model.errors import TopologyError
+from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.ranks import Rank
 from topology.model.storage import collector_paused
 
-# From the busiest: tensor, expert, context and sequence parallelism, sharded and plain data parallelism, pipeline.
-_USUAL_AXES = ("tp", "mp", "ep", "cp", "sp", "fsdp", "sharding", "dp", "pp")
-_OPERATIONS = {"ep": "all_to_all", "cp": "all_gather", "sp": "all_gather", "pp": "sendrecv"}
-_BUSIEST_BYTES, _NEXT_AXIS_SHARE = 1 << 32, 1 / 8
 _EXHAUSTIVE_RANKS = 8
 _MOST_SUBSETS = 20_000
 
@@ -27,7 +23,8 @@ _MOST_SUBSETS = 20_000
 class AxisCost(NamedTuple):
     """With all of the axis's groups at work, `op` takes about alpha_us + size x beta_us_per_byte.
 
-    `time_us` is for the axis's `size_bytes`, and `launcher_time_us` the same in the launcher's order.
+    `time_us` is for the axis's `size_bytes`, and `launcher_time_us` the same in the launcher's order, which is
+    infinite if that has a group with no known way between its ranks.
     """
 
     name: str
@@ -84,17 +81,10 @@ def _groups(order: Sequence[int], sizes: Sequence[int], axis: int) -> list[tuple
     return [tuple(order[start : start + span : stride]) for start in starts]
 
 
-class _Axis(NamedTuple):
-    name: str
-    size: int
-    op: str
-    size_bytes: float
-
-
 class _Objective:
     """The sum over the axes of the time of each one's traffic, with all of its groups at work."""
 
-    def __init__(self, t: Topology, axes: Sequence[_Axis]) -> None:
+    def __init__(self, t: Topology, axes: Sequence[Axis]) -> None:
         self._t, self.axes = t, axes
         self._known: dict[object, list[Plan]] = {}
 
@@ -113,33 +103,19 @@ class _Objective:
         start = group.index(min(group))
         return group[start:] + group[:start]
 
+    def time_us(self, order: Sequence[int], position: int) -> float:
+        """Infinite where a group cannot be costed, so that any order that can be is better."""
+        try:
+            return max(plan.time_us(self.axes[position].size_bytes) for plan in self.plans(order, position))
+        except MissingFigureError:
+            return math.inf
+
     def __call__(self, order: Sequence[int]) -> float:
-        return sum(
-            max(plan.time_us(axis.size_bytes) for plan in self.plans(order, position))
-            for position, axis in enumerate(self.axes)
-            if axis.size > 1
-        )
+        return sum(self.time_us(order, position) for position, axis in enumerate(self.axes) if axis.size > 1)
 
     def best(self, orders: Iterator[Sequence[int]]) -> Sequence[int]:
         """Of equally good orders, the first."""
         return min(orders, key=lambda order: float(f"{self(order):.9g}"))
-
-
-def _axes(mesh: Mapping[str, int], traffic: Mapping[str, float] | None) -> list[_Axis]:
-    if (
-        not isinstance(mesh, Mapping)
-        or not mesh
-        or not all(isinstance(size, int) and size > 0 for size in mesh.values())
-    ):
-        raise TopologyError("a mesh is one or more axes with a size, such as dp=4,tp=8")
-    if traffic is None:
-        names = list(mesh)[::-1]  # where a name says nothing, inner axes are the busier, as is the custom
-        if all(name in _USUAL_AXES for name in names):
-            names.sort(key=_USUAL_AXES.index)
-        traffic = {name: _BUSIEST_BYTES * _NEXT_AXIS_SHARE**place for place, name in enumerate(names)}
-    elif set(traffic) != set(mesh) or not all(isinstance(n, Real) and 0 <= n < math.inf for n in traffic.values()):
-        raise TopologyError(f"the traffic must give bytes for each axis: {', '.join(mesh)}")
-    return [_Axis(name, size, _OPERATIONS.get(name, "all_reduce"), traffic[name]) for name, size in mesh.items()]
 
 
 def place(
@@ -149,8 +125,8 @@ def place(
 
     `traffic` gives the bytes that each axis moves in a step. Without it, the usual names decide which is busiest.
     """
-    axes = _axes(mesh, traffic)
-    count = math.prod(mesh.values())
+    axes = axes_of(mesh, traffic)
+    count = math.prod(axis.size for axis in axes)
     if count > len(t.ranks) or (count < len(t.ranks) and not subset):
         remedy = "change an axis's size" + ", or leave the rest idle with --subset" * (count < len(t.ranks))
         raise TopologyError(f"the mesh has {count} places, but the document has {len(t.ranks)} GPUs in use; {remedy}")
@@ -163,14 +139,12 @@ def place(
 
 def _axis_cost(objective: _Objective, position: int, order: Sequence[int], launchers: Sequence[int]) -> AxisCost:
     axis, plans = objective.axes[position], objective.plans(order, position)
-    alpha, large = cost_of(plans, axis.op, 0).time_us, cost_of(plans, axis.op, _BUSIEST_BYTES)
-    times = (
-        cost_of(found, axis.op, axis.size_bytes).time_us for found in (plans, objective.plans(launchers, position))
-    )
-    return AxisCost(*axis, alpha, (large.time_us - alpha) / _BUSIEST_BYTES, large.bus_gbyte_s, large.link, *times)
+    alpha, large = cost_of(plans, axis.op, 0).time_us, cost_of(plans, axis.op, BUSIEST_BYTES)
+    times = objective.time_us(order, position), objective.time_us(launchers, position)
+    return AxisCost(*axis, alpha, (large.time_us - alpha) / BUSIEST_BYTES, large.bus_gbyte_s, large.link, *times)
 
 
-def _searches(t: Topology, axes: list[_Axis], count: int) -> Iterator[Sequence[int]]:
+def _searches(t: Topology, axes: list[Axis], count: int) -> Iterator[Sequence[int]]:
     """Work with the busiest axis innermost, so that neighbours in the order are the busiest partners."""
     inward = sorted(axes, key=lambda axis: axis.size_bytes)
     strides = {axis.name: math.prod(inner.size for inner in inward[n + 1 :]) for n, axis in enumerate(inward)}
@@ -185,17 +159,13 @@ def _searches(t: Topology, axes: list[_Axis], count: int) -> Iterator[Sequence[i
 
 
 def _choices(t: Topology, sizes: list[int], count: int) -> Iterator[Sequence[int]]:
-    """The sets of ranks worth arranging. With GPUs to spare, one set leaves out odd hosts, such as faulty ones."""
+    """The sets of ranks worth arranging."""
     if count < len(t.ranks) <= _EXHAUSTIVE_RANKS:
         yield from combinations(range(len(t.ranks)), count)
         return
-    layouts = {host.name: host.layout.id for host in t.hosts}
-    usual, alike = Counter(layouts[rank.host] for rank in t.ranks).most_common(1)[0]
-    pools = [t.ranks, [r for r in t.ranks if layouts[r.host] == usual]] if count <= alike < len(t.ranks) else [t.ranks]
-    for pool in pools:
-        ranks = packed(t, pool, sizes)[:count]
+    for ranks in subsets(t, sizes, count):
         host, *others = {t.ranks[index].host for index in ranks}
-        own = [rank.index for rank in pool if rank.host == host]
+        own = [] if others else [rank.index for rank in t.ranks if rank.host == host]
         if others:
             yield ranks
         elif len(own) <= _EXHAUSTIVE_RANKS:
@@ -227,7 +197,7 @@ def _swaps(order: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         yield (*order[:a], order[b], *order[a + 1 : b], order[a], *order[b + 1 :])
 
 
-def _arranged_in_hosts(t: Topology, inward: list[_Axis], order: Sequence[int]) -> list[int]:
+def _arranged_in_hosts(t: Topology, inward: list[Axis], order: Sequence[int]) -> list[int]:
     """Search each kind of host once, and give all its twins the same order, which keeps traffic on its rail."""
     places: dict[str, list[int]] = {}
     for position, index in enumerate(order):
@@ -247,25 +217,28 @@ def _arranged_in_hosts(t: Topology, inward: list[_Axis], order: Sequence[int]) -
     return result
 
 
-def _within(inward: list[_Axis], ranks: int) -> list[_Axis]:
+def _within(inward: list[Axis], ranks: int) -> list[Axis]:
     """The part of the mesh that a host of this many ranks holds. An axis of no traffic takes up the rest."""
-    inside: list[_Axis] = []
+    inside: list[Axis] = []
     for axis in reversed(inward):
         size = math.gcd(axis.size, ranks)
         inside.insert(0, axis._replace(size=size))
         ranks //= size
         if size < axis.size:
             break
-    return [_Axis("", ranks, "all_reduce", 0), *inside]
+    return [Axis("", ranks, "all_reduce", 0), *inside]
 
 
 def best_gpus(t: Topology, count: int, host: str | None = None) -> list[int]:
     """The ranks of one host, by default the first, among which an all-reduce of `count` GPUs is fastest."""
     name = t.host(host or t.hosts[0].name).name
     ranks = [rank.index for rank in t.ranks if rank.host == name]
-    if not isinstance(count, int) or not 0 < count <= len(ranks):
+    if not isinstance(count, Integral) or not 0 < count <= len(ranks):
         raise TopologyError(f"cannot pick {count!r} of the {len(ranks)} GPUs in use on {name}")
-    subsets: Iterator[Sequence[int]] = combinations(ranks, count)
+    picks: Iterator[Sequence[int]] = combinations(ranks, count)
     if math.comb(len(ranks), count) > _MOST_SUBSETS:  # dozens of partitions, whose neighbours are the best
-        subsets = (ranks[start : start + count] for start in range(len(ranks) - count + 1))
-    return list(_Objective(t, [_Axis("", count, "all_reduce", _BUSIEST_BYTES)]).best(subsets))
+        picks = (ranks[start : start + count] for start in range(len(ranks) - count + 1))
+    objective = _Objective(t, [Axis("", count, "all_reduce", BUSIEST_BYTES)])
+    best = objective.best(picks)
+    objective.plans(best, 0)  # if none could be costed, this says why
+    return list(best)

@@ -26,13 +26,19 @@ class Pods:
     def __init__(self, t: Topology) -> None:
         self._cabling = t.derive(Cabling)
         neighbours = t.derive(Switches).neighbours
-        leaves = sorted({port.switch for port in t.fabric.ports} if t.fabric else ())
+        with_hosts = {port.switch for port in t.fabric.ports} if t.fabric else set()
+        # A subnet manager's adapter on a spine does not make that a leaf.
+        in_use = {leaf for host in t.hosts if with_hosts and host.layout.gpus for leaf in self._leaves(host)}
+        leaves = sorted(in_use or with_hosts)
         self._chains: dict[str, list[Pod]] = {leaf: [] for leaf in leaves}
         joined: DisjointSets[str] = DisjointSets()
         seen, current, tier = set(leaves), leaves, 0
         while current:
-            rising = [(low, high) for low in current for high in neighbours[low] if high not in seen]
             level = set(current)
+            higher = {high for low in current for high in neighbours[low]} - seen
+            # The leaves of other hosts hang below one pod, and lead nowhere.
+            higher -= {high for high in higher & with_hosts if len(set(map(joined.find, neighbours[high]))) == 1}
+            rising = [(low, high) for low in current for high in neighbours[low] if high in higher]
             sideways = [(a, b) for a in current for b in neighbours[a] if b in level]
             rates: dict[str, list[float]] = {}
             for low, high in (*rising, *sideways):
@@ -53,8 +59,10 @@ class Pods:
 
     def ancestry(self, host: Host) -> tuple[str, ...]:
         """A name for the host's neighbourhood at each tier, nearest first. Empty if the fabric lacks the host."""
-        ports = self._cabling.ports(host)
-        choice = host.layout.derive(NicChoice)
-        leaves = [ports[nic.id].switch for nic in choice.of_role("compute") if nic.id in ports]
-        leaves = leaves or [port.switch for port in ports.values()] or self._cabling.leaves_by_name(host)
+        leaves = self._leaves(host)
         return tuple(pod.name for pod in self.above(min(leaves))) if leaves else ()
+
+    def _leaves(self, host: Host) -> list[str]:
+        ports = self._cabling.ports(host)
+        leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).rails if nic in ports]
+        return leaves or [port.switch for port in ports.values()] or self._cabling.leaves_by_name(host)

@@ -75,7 +75,7 @@ def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
     firsts = list({rank.host: rank.index for rank in t.ranks}.values())
     if len(firsts) > 1:
         (shape,) = shapes_of(t, [range(len(t.ranks))])
-        rate = shape.egress.gbyte_s / shape.per_island if shape.islands > 1 else shape.ring.gbyte_s
+        rate = shape.egress_each.gbyte_s if shape.islands > 1 else shape.ring.gbyte_s
         return rate, collective_time_us(t, "sendrecv", 0, (firsts[0], firsts[-1]))
     layout = t.host(kinds[0][0].host).layout
     rates = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]

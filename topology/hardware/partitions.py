@@ -12,6 +12,8 @@ _HAVE_MIG = ("sm_80", "sm_90", "sm_100", "sm_103", "sm_120")
 # By the GPU's SMs, then by a slice's compute and memory slices. From `nvidia-smi mig -lgip` in NVIDIA/mig-parted's
 # issue 120. Other GPUs' slices are taken to be equal.
 _SLICE_SMS = {132: {(1, 1): 16, (1, 2): 26, (2, 2): 32, (3, 4): 60, (4, 4): 64}}
+_MEMORY_SLICES = {1: (1, 2), 2: (2,), 3: (4,), 4: (4,), 7: (8,)}  # by compute slices, as in NVIDIA's MIG guide
+_LABEL_TOLERANCE = 0.15  # a profile's name rounds its memory
 _AMD_MODES = {"DPX": 2, "TPX": 3, "QPX": 4}
 
 
@@ -47,8 +49,11 @@ def _slices(arch: str | None, sm_count: int | None) -> tuple[int, int]:
 
 
 def could_have(model: Product, profile: str) -> bool:
-    """Whether a product has MIG, and room for a slice of this profile."""
+    """Whether a product has MIG, and a slice of this profile."""
     found = _MIG_PROFILE.fullmatch(profile)
     if not found or model.arch not in _HAVE_MIG or model.rate_class == "geforce":
         return False
-    return int(found[2]) <= _slices(model.arch, model.sm_count)[0] and int(found[3]) <= 1.1 * model.memory_gib
+    compute, memory = _slices(model.arch, model.sm_count)
+    slices, share = int(found[2]), int(found[3]) / model.memory_gib * memory
+    fits = any(abs(share / allowed - 1) < _LABEL_TOLERANCE for allowed in _MEMORY_SLICES.get(slices, ()))
+    return slices <= compute and 0 < int(found[1] or slices) <= slices and fits

@@ -20,7 +20,12 @@ class NicChoice:
         }
         """Each NIC's role. A compute NIC keeps its role when it is down or slow."""
         self.working = _fastest_class(self.of_role("compute")) or _fastest_class(layout.nics)
-        """The NICs that traffic between hosts uses."""
+        """The NICs that a path between hosts uses."""
+        self.striped = _widest_stripe(self.of_role("compute")) or self.working
+        """The NICs that a collective spreads its traffic over."""
+        carriers = dict.fromkeys((*(nic.id for nic in self.of_role("compute")), *self.working))
+        self.rails = {nic: rail for rail, nic in enumerate(carriers)}
+        """A number for each of those. A NIC that is down keeps its own, so that the others keep theirs."""
         self._shared: dict[tuple[str, ...], dict[str, str]] = {}
 
     def of_role(self, role: NicRole) -> list[Nic]:
@@ -96,6 +101,13 @@ def _dark_network(beside: list[Nic], near: dict[str, list[Nic]]) -> list[Nic]:
     alive = [nic for nic in beside if nic.active is not False]
     dark = [nic for nic in beside if not any(other.network == nic.network for other in alive)]
     return dark if served(dark) > max(served(alive), len(near) / 2, 1) else []
+
+
+def _widest_stripe(nics: Sequence[Nic]) -> tuple[str, ...]:
+    """Each NIC carries an equal share, at the pace of the slowest. So slow ones help only if they are many."""
+    rates = {nic.id: nic.rate_gbit_s for nic in nics if nic.active and nic.rate_gbit_s}
+    stripes = {least: tuple(nic for nic in rates if rates[nic] >= least) for least in sorted(rates.values())[::-1]}
+    return stripes[max(stripes, key=lambda least: least * len(stripes[least]))] if stripes else ()
 
 
 def _fastest_class(nics: Sequence[Nic]) -> tuple[str, ...]:

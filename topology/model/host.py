@@ -59,7 +59,10 @@ def _layout_id(layout: Layout) -> str:
 
 
 class Host(Record):
-    """`named` says that the user chose the name; `reported_name` is kept where a suffix was added."""
+    """`named` says that the user chose the name; `reported_name` is kept where a suffix was added.
+
+    `domain_from_fabric` says that a block of the fabric gave the NVLink domain, and not the host's own driver.
+    """
 
     name: Name
     layout: Annotated[
@@ -73,6 +76,7 @@ class Host(Record):
     address: str | None = None
     memory_bytes: Count | None = None
     nvlink_domain: str | None = None
+    domain_from_fabric: bool = False
     software: Software | None = None
     gpu_states: dict[str, GpuState] = {}
     nic_states: dict[str, NicState] = {}

@@ -39,7 +39,12 @@ class Plan(NamedTuple):
 
     def time_us(self, size_bytes: float) -> float:
         best = min([curve.time_us(size_bytes) for curve in self.curves])
-        return best * self.calibration.factor(size_bytes) if self.calibration else best
+        if not self.calibration:
+            return best
+        smallest, factor = self.calibration.factors[0]
+        if size_bytes < smallest and best:  # a run of large sizes says little of latency, so its correction fades
+            return best * math.pow(factor, best / min(curve.time_us(smallest) for curve in self.curves))
+        return best * self.calibration.factor(size_bytes)
 
 
 def plans_of(t: Topology, op: str, shapes: Iterable[Shape]) -> list[Plan]:

@@ -78,9 +78,12 @@ def bus_factor(op: str, ranks: int) -> float:
 
 def _curve(algorithm: str, latency_us: float, ramp: float, *stages: tuple[float, Limit, float]) -> Curve:
     """Stages run as a pipeline, so the slowest sets the pace. Each is bytes moved for a byte, limit, efficiency."""
-    costs = ((moved / (limit.gbyte_s * 1000 * efficiency), limit.link) for moved, limit, efficiency in stages)
-    us_per_byte, link = max(costs, key=lambda cost: cost[0])
-    return Curve(algorithm, latency_us, us_per_byte, ramp, link)
+    binding = max(stages, key=lambda stage: _us_per_byte(*stage))
+    return Curve(algorithm, latency_us, _us_per_byte(*binding), ramp, binding[1].link)
+
+
+def _us_per_byte(moved: float, limit: Limit, efficiency: float) -> float:
+    return moved / (limit.gbyte_s * 1000 * efficiency)
 
 
 def curves(shape: Shape, op: str, local: Local, net: Network) -> Iterator[Curve]:
@@ -147,10 +150,10 @@ def _direct(shape: Shape, op: str, local: Local, net: Network) -> Curve:
     if op == "sendrecv":
         stages = (1, shape.next, local.sendrecv_efficiency), (1, shape.border, net.sendrecv_efficiency)
         return _curve("direct", local.direct_us + local.peer_us + across_us, ramp, *stages)
-    return _curve(
-        "direct",
-        local.direct_us + near * local.peer_us + across_us + far * net.peer_us,
-        ramp,
-        (near / shape.ranks, shape.spread, local.direct_efficiency * _efficiency(shape, local) / local.efficiency),
-        (shape.per_island * far / shape.ranks, shape.egress_spread, net.direct_efficiency),
-    )
+    latency_us = local.direct_us + near * local.peer_us + across_us + far * net.peer_us
+    inside = near / shape.ranks, shape.spread, local.direct_efficiency * _efficiency(shape, local) / local.efficiency
+    across = shape.per_island * far / shape.ranks, shape.egress_spread, net.direct_efficiency
+    curve = _curve("direct", latency_us, ramp, inside, across)
+    if shape.medium == "pcie":  # both leave through the GPU's slot, so they take turns
+        return curve._replace(us_per_byte=_us_per_byte(*inside) + _us_per_byte(*across))
+    return curve

@@ -1,5 +1,6 @@
 """Correcting the model with nccl-tests logs of the cluster itself."""
 
+import math
 import os
 import statistics
 from collections.abc import Iterable, Sequence
@@ -42,6 +43,8 @@ def calibrate(t: Topology, *logs: FilePath, op: str | None = None, ranks: Sequen
     """
     if not all(isinstance(log, str | os.PathLike) for log in logs):
         raise TopologyError("give each log's path as an argument of its own")
+    if not isinstance(ranks, Iterable | None):
+        raise TopologyError(f"`ranks` lists the ranks that a log ran on, and cannot be {ranks!r}")
     return fit_logs(t, logs, op, ranks)[0]
 
 
@@ -98,6 +101,8 @@ def _check_hardware(sweep: Sweep, plan: Plan) -> None:
         raise TopologyError(f"{sweep.origin}: ran on {sweep.ranks} ranks, not on {plan.shape.ranks}")
     if sum(map(len, sweep.devices.values())) == sweep.ranks and len(sweep.devices) != plan.shape.hosts:
         raise TopologyError(f"{sweep.origin}: ran on {len(sweep.devices)} hosts, not on {plan.shape.hosts}")
+    if not sweep.models:
+        warn(f"{sweep.origin}: names no GPU, so it is taken on trust to be of this hardware")
     for model in sweep.models:
         product = identify(model)
         if plan.shape.gpu and _NAMELESS not in model and plan.shape.gpu not in (model, product and product.key):
@@ -111,8 +116,15 @@ def _check_rate(sweep: Sweep, plan: Plan, ratios: list[tuple[int, float]]) -> No
     if size >= _LARGE_BYTES and 1 / ratio < _FAR_BELOW:
         cause = "Has NCCL fallen back to TCP? " if plan.shape.islands > 1 else ""
         warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}{_REACH}")
-    elif size >= _LARGE_BYTES and 1 / ratio > _FAR_ABOVE:
+    elif size >= _LARGE_BYTES and (1 / ratio > _FAR_ABOVE or expected / ratio > _most_gbyte_s(sweep.op, plan)):
         raise TopologyError(f"{sweep.origin}: is of other hardware: it reached {figures}")
+
+
+def _most_gbyte_s(op: str, plan: Plan) -> float:
+    """No bus bandwidth exceeds a GPU's own links, unless the switch does the adding."""
+    shape = plan.shape
+    on_own_links = shape.islands == 1 and shape.medium in ("switch", "direct")
+    return shape.ring.gbyte_s if op == "all_reduce" and on_own_links and not shape.nvls else math.inf
 
 
 def _blank(op: str, plan: Plan) -> Calibration:

@@ -1,28 +1,29 @@
 """A group of ranks, reduced to the few figures that its collectives depend on."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from topology.cost.collectives.crossing import Crossing, Exit, spread_weight
 from topology.cost.collectives.inside import Inside, Insides, Part
-from topology.cost.collectives.loads import UNLIMITED, Limit, Loads, Resource, add, slowest, together
-from topology.cost.paths import missing_figure
-from topology.cost.pods import Pod, Pods
+from topology.cost.collectives.loads import UNLIMITED, Limit, slowest, together
 from topology.hardware.catalogue import architecture
 from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
-from topology.model.errors import MissingFigureError
+from topology.model.errors import MissingFigureError, warn
 from topology.model.host import Host
 
 _MEDIA = ("alone", "switch", "direct", "pcie")  # from the best
+_NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcp")  # likewise
 
 
 class Shape(NamedTuple):
     """An island is a host or an NVLink domain, and `per_island` is the most ranks in one.
 
-    The first three limits are each GPU's, inside its island. `egress` and `egress_spread` are an island's,
-    to the next one or to all; `border` is one GPU's. `tiers` counts the switch tiers above the leaves in use.
+    The first three limits are each GPU's, inside its island. `egress` is an island's to the next one, and
+    `egress_spread` the largest island's to all. `egress_each` is a GPU's while all send, and `border` that of one
+    whose neighbour is across the network. `tiers` counts the switch tiers above the leaves in use.
     """
 
     ranks: int
@@ -40,6 +41,7 @@ class Shape(NamedTuple):
     next: Limit
     egress: Limit
     egress_spread: Limit
+    egress_each: Limit
     border: Limit
 
 
@@ -64,7 +66,7 @@ def shapes_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[Shape]:
             members.append((t.host(name), next(found[name])))
             islands[key] = _Island(count + len(part.gpus), members)
         all_islands.append(list(islands.values()))
-    crossings = [_Crossing(t, islands) for islands in all_islands]
+    crossings = [_crossing(t, islands) for islands in all_islands]
     uplinks = zip(together([c.ring for c in crossings]), together([c.spread for c in crossings]))
     return [
         _shape(islands, parts, crossing.tiers, ring, spread)
@@ -99,7 +101,7 @@ def _insides(t: Topology, host: Host, parts: tuple[Part, ...]) -> list[Inside]:
     layout = host.layout
     cables: tuple[tuple[str, float | None], ...] = ()
     if any(part.networked for part in parts):
-        ports, working = t.derive(Cabling).ports(host), layout.derive(NicChoice).working
+        ports, working = t.derive(Cabling).ports(host), layout.derive(NicChoice).striped
         cables = tuple(
             (nic, cable_gbyte_s(layout.nic_by_id[nic].rate_gbit_s, ports[nic])) for nic in working if nic in ports
         )
@@ -111,55 +113,25 @@ def _insides(t: Topology, host: Host, parts: tuple[Part, ...]) -> list[Inside]:
         raise MissingFigureError(f"{host.name}: {error}") from None
 
 
-class _Crossing:
-    """The loads on the fabric's uplinks. Traffic keeps to its rail: an island's nth NIC talks to the others' nth."""
+def _crossing(t: Topology, islands: list[_Island]) -> Crossing:
+    cabling = t.derive(Cabling)
 
-    def __init__(self, t: Topology, islands: list[_Island]) -> None:
-        self.ring: Loads = {}
-        self.spread: Loads = {}
-        self.tiers = 0
-        cabling = t.derive(Cabling)
-        if cabling.assumed or len(islands) < 2:
-            return
-        self._pods = t.derive(Pods)
-        leaves = [
-            [cabling.ports(host)[nic].switch for host, inside in island.members for nic in inside.nics]
-            for island in islands
-        ]
-        flows: Counter[tuple[str, str, int]] = Counter()
-        for ours, theirs in zip(leaves, (*leaves[1:], leaves[0])):
-            flows.update((leaf, theirs[n % len(theirs)], len(ours)) for n, leaf in enumerate(ours))
-        for (start, end, nics), count in flows.items():
-            add(self.ring, self._uplinks(start, end), count / nics)
-        if self.tiers:
-            self._add_spread(leaves)
+    def exits(island: _Island) -> Iterator[Exit]:
+        for position, (host, inside) in enumerate(island.members):
+            ports, rails = cabling.ports(host), host.layout.derive(NicChoice).rails
+            yield from (Exit(ports[nic].switch, (position, rails[nic])) for nic in inside.nics)
 
-    def _uplinks(self, start: str, end: str) -> Iterator[Resource]:
-        for tier, (ours, theirs) in enumerate(zip(self._pods.above(start), self._pods.above(end))):
-            if ours == theirs:
-                self.tiers = max(self.tiers, tier)
-                return
-            yield from (_uplink(ours, "up from"), _uplink(theirs, "down to"))
-        raise MissingFigureError(f"the fabric shows no way between the switches {start} and {end}")
-
-    def _add_spread(self, leaves: list[list[str]]) -> None:
-        senders = Counter((n, leaf, len(ours)) for ours in leaves for n, leaf in enumerate(ours))
-        on_rail: Counter[int] = Counter()
-        within: Counter[tuple[int, Pod]] = Counter()
-        for (n, leaf, _), count in senders.items():
-            on_rail[n] += count
-            within.update(dict.fromkeys(((n, pod) for pod in self._pods.above(leaf)), count))
-        for (n, leaf, nics), count in senders.items():
-            for pod in self._pods.above(leaf):
-                if outside := on_rail[n] - within[n, pod]:
-                    add(self.spread, [_uplink(pod, "up from")], count / nics * outside / (len(leaves) - 1))
+    if cabling.assumed or len(islands) < 2:
+        return Crossing(t, [], [])
+    return Crossing(t, [tuple(exits(island)) for island in islands], [island.ranks for island in islands])
 
 
-def _uplink(pod: Pod, direction: str) -> Resource:
-    where = pod.name if pod.tier == 0 else f"the tier-{pod.tier} pod of {pod.name}"
-    if not pod.uplink_gbyte_s:
-        raise missing_figure(f"the rate of the uplinks of {where}", ["oversubscription"])
-    return Resource(f"the links {direction} {where}", pod.uplink_gbyte_s)
+def _network(members: list[tuple[Host, Inside]]) -> str | None:
+    used = {host.layout.nic_by_id[inside.nics[0]].network for host, inside in members if inside.nics}
+    known = [network for network in _NETWORKS if network in used]
+    if known[1:]:
+        warn(f"the group's hosts are on {' and '.join(known)}, and it is costed as if all were on {known[-1]}")
+    return known[-1] if known else None
 
 
 def _shape(
@@ -172,30 +144,39 @@ def _shape(
         limit: Limit = getattr(inside, pattern)
         return limit.on(host.name)
 
-    def egress(island: _Island) -> Limit:
+    def egress(island: _Island) -> tuple[float, str | None, str, int]:
         host, inside = min(island.members, key=lambda member: member[1].egress.gbyte_s)
-        return Limit(inside.egress.gbyte_s * len(island.members), inside.egress.link).on(host.name)
+        return inside.egress.gbyte_s * len(island.members), inside.egress.link, host.name, island.ranks
 
-    host, inside = min(members, key=lambda member: member[1].ring.gbyte_s)
+    def out(load: Callable[[int], float]) -> Limit:
+        """Where an island of so many ranks sends this load."""
+        if not outs:
+            return UNLIMITED
+        rate, link, name, size = min(outs, key=lambda found: found[0] / load(found[3]))
+        return Limit(rate / load(size), link).on(name)
+
+    host, _ = min(members, key=lambda member: member[1].ring.gbyte_s)
     gpu = host.layout.gpu_by_id[parts[host.name][1].gpus[0]]
     arch = architecture(gpu.arch)
-    out = egress(min(islands, key=lambda island: egress(island).gbyte_s)) if islands[1:] else UNLIMITED
+    outs = list(map(egress, islands)) if islands[1:] else []
+    ranks, largest = sum(island.ranks for island in islands), max(island.ranks for island in islands)
     senders = max(len(part.border) for _, part in parts.values()) or 1
     return Shape(
-        ranks=sum(island.ranks for island in islands),
+        ranks=ranks,
         hosts=len(members),
         islands=len(islands),
-        per_island=max(island.ranks for island in islands),
+        per_island=largest,
         gpu=gpu.product or gpu.model,
         generation=arch.generation if arch else None,
         medium=max({inside.medium for _, inside in members}, key=_MEDIA.index),
         nvls=all(inside.nvls for _, inside in members),
-        network=host.layout.nic_by_id[inside.nics[0]].network if inside.nics else None,
+        network=_network(members),
         tiers=tiers,
         ring=worst("ring"),
         spread=worst("spread"),
         next=worst("next"),
-        egress=slowest((out, ring_uplink)),
-        egress_spread=slowest((out, spread_uplink)),
+        egress=slowest((out(lambda _: 1), ring_uplink)),
+        egress_spread=slowest((out(lambda size: spread_weight(size, largest, ranks)), spread_uplink)),
+        egress_each=slowest((out(float), Limit(ring_uplink.gbyte_s / largest, ring_uplink.link))),
         border=slowest((worst("border"), Limit(ring_uplink.gbyte_s / senders, ring_uplink.link))),
     )

@@ -22,6 +22,8 @@ def matmul_cost(
 ) -> MatmulCost:
     """The time of y[m,n] = x[m,k] @ w[n,k]^T, and what it is made of. The host's launch cost is not included."""
     device, shape = device_of(gpu, dtype, tensor_cores, partition), shape_of(m, n, k)
+    if not isinstance(kernel, Kernel | None):
+        raise TopologyError(f"{kernel!r} is not a Kernel")
     if tile is None:
         return library.cost(device, shape, kernel or Kernel(), library.parameters_of(device.generation))
     if not isinstance(tile, Tile):
