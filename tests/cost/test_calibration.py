@@ -5,6 +5,7 @@ import pytest
 
 import topology
 from tests.support.fakes import gputopo
+from tests.support.machines import H100
 from topology import TopologyError, TopologyWarning, calibrate, collective_cost, collective_time_us, synthesize
 from topology.sources.nccl_tests import read_sweeps
 
@@ -156,15 +157,20 @@ def test_a_log_that_names_no_gpu_cannot_beat_the_links(write):
         calibrate(synthesize("MI300X"), nameless)
 
 
+def test_a_gpu_of_unknown_model_may_have_nvls(read, write):
+    t = topology.assume(read(H100.smi()["topo -m"]), nvlink_gbyte_s=25)
+    assert calibrate(t, write(log(0.95, range(8)))).calibrations
+
+
 def test_a_run_of_large_sizes_says_little_of_small_ones(write):
     lines = log(2).splitlines()
     t = calibrate(CLUSTER, write("\n".join(lines[:17] + lines[-2:])))
     ratios = [
         collective_time_us(t, "all_reduce", size, range(16))
         / collective_time_us(CLUSTER, "all_reduce", size, range(16))
-        for size in (1 << 10, 1 << 26, 1 << 28, 1 << 33)
+        for size in (1 << 10, 1 << 27, 1 << 28, 1 << 33)
     ]
-    assert 1 < ratios[0] < 1.05 < ratios[1] < ratios[2] == pytest.approx(ratios[3], 0.01)
+    assert 1 < ratios[0] < 1.05 < 1.9 < ratios[1] < ratios[2] == pytest.approx(ratios[3], 0.01)
 
 
 def test_copies_of_a_host_keep_its_calibrations(write):

@@ -188,7 +188,11 @@ def test_a_subset_is_found_where_the_launchers_first_ranks_cannot_reach_each_oth
         place(t, {"dp": 4, "tp": 8})
 
 
-@pytest.mark.parametrize("names", [("tp", "data"), ("TP", "dp_shard"), ("tp", "other"), ("other", "dp")])
+@pytest.mark.parametrize("names", [("tp", "data"), ("TP", "dp_shard"), ("tp", "other"), ("dp", "pipeline")])
 def test_an_unusual_name_does_not_cost_the_others_their_priority(names):
     placement = place(synthesize("H100-SXM", 4), dict(zip(names, (8, 4))))
     assert all(len({rank // 8 for rank in group}) == 1 for group in placement.groups(names[0]))
+
+
+def test_an_outer_axis_of_unknown_name_stays_outer():
+    assert place(synthesize("H100-SXM", 8), {"replica": 8, "fsdp": 8}).order == list(range(64))

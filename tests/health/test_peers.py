@@ -6,7 +6,8 @@ import topology
 from tests.support.clusters import with_part
 from tests.support.machines import H100, matrix
 from tests.support.sysfs import amd, hgx
-from topology import binding, check, diff, synthesize
+from topology import Fabric, binding, check, collective_time_us, diff, synthesize
+from topology.model.fabric import Cable, Port, Switch
 
 GPUS = [f"GPU{n}" for n in range(8)]
 
@@ -54,16 +55,17 @@ def test_diff_names_the_device_that_went(read, part, change):
     assert [c.before for c in diff(less, whole)] == [None]
 
 
-@pytest.mark.parametrize(("cell", "severity"), [("PHB", "error"), ("NV6", "warning")])
-def test_a_whole_board_below_its_product_shows_in_a_matrix(read, cell, severity):
+@pytest.mark.parametrize("cell", ["PHB", "NV6"])
+def test_a_whole_board_below_its_product_shows_in_a_matrix(read, cell):
     t = read(H100.smi()["-L"], matrix(GPUS, lambda a, b: cell))
-    assert [f for f in found(t) if f[1] != "flat-pcie"] == [(severity, "nvlink-down", gpu.lower()) for gpu in GPUS]
+    assert [f for f in found(t) if f[1] != "flat-pcie"] == [("warning", "nvlink-down", gpu.lower()) for gpu in GPUS]
 
 
 @pytest.mark.parametrize("cell", ["SYS", "NV12"])
 def test_fewer_nvlinks_than_in_other_hosts_are_errors(among_healthy, cell):
     t = among_healthy(matrix(GPUS, lambda a, b: "NV18"), matrix(GPUS, lambda a, b: cell))
-    assert found(t) == [("error", "nvlink-down", gpu.lower()) for gpu in GPUS]
+    assert found(t) == [("warning", "other-layout", None)]  # it may be another model
+    assert found(topology.assume(t, gpu="H100-SXM")) == [("error", "nvlink-down", gpu.lower()) for gpu in GPUS]
 
 
 def test_a_host_without_the_others_bridges_is_not_broken():
@@ -100,3 +102,36 @@ def test_diff_tells_no_link_from_an_unknown_one():
     after = synthesize("H100-SXM", gpus_per_host=2, wiring="pcie")
     for other, word in ((after, "none"), (with_part(after, 0, "gpus", "gpu0", peers_known=False), None)):
         assert next(c.after for c in diff(t, other) if c.what == "NVLink to nvswitch0") == word
+
+
+def test_so_is_a_lost_gpu(among_healthy):
+    assert found(among_healthy(host(), host(gpus=range(1, 8)))) == [("error", "gpu-lost", H100.pci(0))]
+
+
+def test_a_lost_gpu_does_not_explain_the_nics_new_names(read):
+    changes = diff(read(host()), read(host(gpus=range(1, 8), name="ibp{}s0")))
+    assert [change.after for change in changes] == [None, *(f"ibp{n}s0" for n in range(8))]
+
+
+@pytest.mark.parametrize("gone", [0, 7])
+def test_nics_keep_their_rails_when_one_leaves_the_bus(read, gone):
+    def on_rails(gone):
+        slots = {"a": range(8), "b": range(8), "c": range(8), "odd": [n for n in range(8) if n != gone]}
+        ports = [
+            Port(switch=f"rail{slot}", host=name, adapter=f"mlx5_{n}")
+            for name in slots
+            for n, slot in enumerate(slots[name])
+        ]
+        ports = [port.replace(switch=port.switch + "x" * (port.host in ("a", "b"))) for port in ports]
+        leaves = sorted({port.switch for port in ports})
+        cables = [Cable(a=leaf, b="spine", rate_gbit_s=100) for leaf in leaves]
+        fabric = Fabric(switches=[Switch(id=name) for name in (*leaves, "spine")], cables=cables, ports=ports)
+        hosts = (
+            read(host(nics=slots[name]), H100.smi()["nvlink -s"], H100.smi()["topo -m"], hostname=name)
+            for name in slots
+        )
+        return topology.merge(hosts, fabric)
+
+    t = on_rails(gone)
+    assert "wrong-rail" not in {finding.rule for finding in check(t)}
+    assert collective_time_us(t, "all_to_all", 1 << 30) == collective_time_us(on_rails(3), "all_to_all", 1 << 30)

@@ -41,8 +41,9 @@ def test_the_plain_table_gives_a_matrix_its_rates(read):
         ("\n".join(H100.smi()["nvlink -s"].splitlines()[:-3]), "fewer links than the one before"),
         ("name, memory.used [MiB], memory.total [MiB]\n" + f"{NAME}, 1 MiB, 81559 MiB\n" * 3, "second sample"),
         ("GPU models and configuration: AMD Instinct MI300X (gfx942)", "only the first GPU"),
+        (table([NAME]).replace("Default |\n", "Default |\n|    |    |  Enabled |\n"), "MIG is on"),
     ],
-    ids=["table", "links", "loop", "rocm"],
+    ids=["table", "links", "loop", "rocm", "mig"],
 )
 def test_a_count_that_may_be_wrong_is_warned_of(read, text, doubt):
     with pytest.warns(TopologyWarning, match=doubt):
@@ -81,3 +82,13 @@ def test_several_hosts_are_not_taken_for_one(read, text, message):
 @pytest.mark.parametrize("labels", [("0:", "1:"), ("[default0]:", "[default1]:"), ("rank0:", "rank1:"), ("node1:",)])
 def test_processes_of_one_host_are(read, labels):
     assert len(read(labelled(*labels)).hosts[0].gpus) == 1
+
+
+def test_a_gpu_without_a_name_in_the_plain_table_is_lost(read):
+    assert [problem.device for problem in read(table([NAME, "ERR!"])).problems] == ["gpu1"]
+
+
+@pytest.mark.parametrize("following", ["[me@node1 ~]$", "(base) me@node1:~$ ls", "[section]"])
+@pytest.mark.parametrize("first", [("serial", "165"), ("name", NAME)])
+def test_what_follows_a_csv_is_no_row(read, first, following):
+    assert len(read(f"{first[0]}, uuid, memory.total\n{first[1]}, GPU-1, 81559\n{following}\n").hosts[0].gpus) == 1

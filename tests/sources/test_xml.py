@@ -103,10 +103,11 @@ def test_a_skeleton_without_nvlinks_is_not_costed_in_silence(read, use):
 @pytest.mark.parametrize(
     ("paths", "names"),
     [
-        (["n1.xml", "n2.xml"], ["n1", "n2"]),
+        (["n1.topo.xml", "n2.xml"], ["n1", "n2"]),
         (["a/topo.xml", "b/topo.xml"], ["a", "b"]),
         (["10.0.0.1.xml", "10.0.0.2.xml"], ["10.0.0.1", "10.0.0.2"]),
-        (["a/1.xml", "a/2.xml", "b/1.xml"], ["a-1", "a-2", "b-1"]),
+        (["a/topo.xml", "b/topo.xml", "b/n3.xml"], ["a", "b", "n3"]),
+        (["a/1.xml", "a/2.xml", "b/1.xml", "b/2.xml"], ["a-1", "a-2", "b-1", "b-2"]),
     ],
 )
 def test_merge_names_hosts_by_what_tells_their_paths_apart(tmp_path, paths, names):

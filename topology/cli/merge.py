@@ -3,11 +3,13 @@
 import argparse
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from topology.cli import inputs
 from topology.cli.messages import say, with_progress
 from topology.cluster.merge import merge
+from topology.model.cabling import short_name
 from topology.model.document import Topology, require_complete, with_hosts
 from topology.model.host import UNNAMED
 from topology.model.storage import chunks
@@ -23,14 +25,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_assume(parser)
 
 
+def _names_for(place: str) -> list[str]:
+    """From the shortest."""
+    *_, folder, file = parts = place.split(os.sep)
+    short = file if short_name(file) == file else file.partition(".")[0]  # an IP address has no short form
+    return [name or UNNAMED for name in (short, file, folder, f"{folder}-{file}", "-".join(parts[1:]))]
+
+
 def _host_names(paths: Sequence[str]) -> dict[str, str]:
-    """The files' names, else their folders', else both: whichever tells apart paths that differ in more than suffix."""
-    places = [tuple(_SUFFIXES.sub("", os.path.abspath(path)).split(os.sep)) for path in paths]
-    for part in (slice(-1, None), slice(-2, -1), slice(-2, None), slice(1, None)):
-        names = ["-".join(place[part]) or UNNAMED for place in places]
-        if len(set(names)) == len(set(places)):
-            break
-    return dict(zip(paths, names))
+    """For each path, the shortest name that no other has. Paths that differ only in suffix are of one host."""
+    places = {path: _SUFFIXES.sub("", os.path.abspath(path)) for path in paths}
+    options = {place: _names_for(place) for place in places.values()}
+    while True:
+        uses = Counter(names[0] for names in options.values())
+        clashing = [names for names in options.values() if uses[names[0]] > 1 and names[1:]]
+        if not clashing:
+            return {path: options[place][0] for path, place in places.items()}
+        for names in clashing:
+            del names[0]
 
 
 def _open(path: str, name: str) -> Topology:

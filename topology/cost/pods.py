@@ -64,5 +64,5 @@ class Pods:
 
     def _leaves(self, host: Host) -> list[str]:
         ports = self._cabling.ports(host)
-        leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).rails if nic in ports]
+        leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).carriers if nic in ports]
         return leaves or [port.switch for port in ports.values()] or self._cabling.leaves_by_name(host)

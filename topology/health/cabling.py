@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from topology.health.finding import Finding, loss
 from topology.health.nics import CABLE_ADVICE
+from topology.host.counterparts import rail_names
 from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
@@ -23,7 +24,7 @@ def _plugged(t: Topology) -> Iterator[tuple[Host, dict[str, Port]]]:
 def wrong_rail(t: Topology) -> Iterator[Finding]:
     """A leaf's rail is the slot whose NIC most hosts plug into it."""
     railed = [
-        (host, {host.layout.nic_by_id[nic].pci or nic: (nic, port) for nic, port in ports.items()})
+        (host, {t.derive(rail_names)[host.layout.id][nic]: (nic, port) for nic, port in ports.items()})
         for host, ports in _plugged(t)
         if len({port.switch for port in ports.values()}) > 1
     ]

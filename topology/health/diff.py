@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from topology.health.counterparts import names_as_in, renamed
+from topology.host.counterparts import names_as_in, renamed
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.host import Host
@@ -91,8 +91,12 @@ def layout_changes(before: Layout, after: Layout) -> list[Change]:
     hidden = {gpu.id for layout in (before, after) for gpu in layout.gpus if gpu.hidden}
     changes = _changes(None, before.derive(_layout_traits), after.derive(_layout_traits))
     found = [_worded(c, before, after) for c in changes if c.device not in hidden or c.what == _PRESENCE]
-    if not any(change.what == _PRESENCE for change in found):  # which would explain the new names
-        found += (Change(None, old, "name", old, new) for new, old in names.items() if new != old)
+    kinds = before.kinds | after.kinds
+    came_or_went = {kinds[change.device or ""] for change in found if change.what == _PRESENCE}
+    for new, old in names.items():
+        renumbered = kinds[old] in came_or_went and (new in before.kinds or old in names)
+        if new != old and not renumbered:
+            found.append(Change(None, old, "name", old, new))
     return found
 
 

@@ -53,9 +53,10 @@ def nvlinks_down(layout: Layout) -> Iterator[Finding]:
             elif product and as_sold and has < product.links and len(gpus) > 1:
                 if gpu.nvlinks is None and len(gpus) < _WHOLE_BOARD:
                     continue  # a matrix leaves out the links to GPUs that the process does not see
-                # All are alike. Behind a switch that is a fault; elsewhere it can be the design.
-                broken = wiring == "switch" and (bool(gpu.nvlinks_down) or not has)
-                yield _down("error" if broken else "warning", gpu, has, product.links, f"a {product.key} has")
+                # All are alike. Behind a switch that is a fault; elsewhere it can be the design. A matrix alone
+                # proves nothing: without its legend, that of `topo -mp` looks as if every link were down.
+                broken = wiring == "switch" and (bool(gpu.nvlinks_down) or gpu.nvlinks == 0)
+                yield _down("error" if broken else "warning", gpu, has, product.links, f"the {product.key} has")
 
 
 def _down(severity: Severity, gpu: Gpu, has: int, expected: int, who_has: str) -> Finding:
@@ -84,14 +85,18 @@ def xgmi_links_down(layout: Layout) -> Iterator[Finding]:
 
 
 def fewer_than_usual(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
-    """Against the same GPU in most other hosts, which shows a fault that all siblings share."""
+    """Against the same GPU in most other hosts, which shows a fault that all siblings share.
+
+    GPUs of unknown model may be of another generation, and parts of a cube mesh differ by design.
+    """
     for gpus in _siblings(layout) if layout.gpu_by_id.keys() == usual.gpu_by_id.keys() else ():
         product, kind = identify(gpus[0].product), "xgmi" if gpus[0].vendor == "amd" else "nvlink"
+        if not product or (product.wiring == "cube" and len(gpus) <= _HALF_A_CUBE):
+            continue
         twins = [twin for gpu in gpus if (twin := usual.gpu_by_id[gpu.id]).product == gpu.product]
         expected = _active(usual, twins, kind)
         for name, has in _active(layout, gpus, kind).items():
-            built_in = not _takes_a_bridge(product) if product else name in usual.switch_links
-            if has < expected.get(name, 0) and (has or built_in):
+            if has < expected.get(name, 0) and (has or not _takes_a_bridge(product)):
                 yield _down("error", layout.gpu_by_id[name], has, expected[name], f"{hosts} other hosts have")
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from topology.health.counterparts import names_as_in, renamed
 from topology.health.diff import layout_changes
 from topology.health.finding import Finding
 from topology.health.gpu_links import fewer_than_usual
 from topology.health.pcie import slower_than_usual
+from topology.host.counterparts import names_as_in, renamed
 from topology.host.nics import NicChoice
 from topology.model.document import Topology
 from topology.model.host import Host
@@ -58,8 +58,8 @@ def _against(own: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
         losses += (*slower_than_usual(layout, usual, hosts), *fewer_than_usual(layout, usual, hosts))
     for found in losses:
         device = own_names.get(found.device or "", found.device)
-        if found.device not in own_names and found.device in own.nic_by_id:  # a sound NIC has taken its name
-            device = usual.nic_by_id[found.device].pci
+        if found.device not in own_names and found.device in names:  # a sound device has taken its name
+            device = (usual.gpu_by_id.get(found.device) or usual.nic_by_id[found.device]).pci
         yield found._replace(device=device)
     if not losses and (changes := layout_changes(usual, own)):
         evidence = f"it differs from {hosts} other hosts: {name_some([str(change) for change in changes], 3)}"

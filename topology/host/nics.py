@@ -23,9 +23,8 @@ class NicChoice:
         """The NICs that a path between hosts uses."""
         self.striped = _widest_stripe(self.of_role("compute")) or self.working
         """The NICs that a collective spreads its traffic over."""
-        carriers = dict.fromkeys((*(nic.id for nic in self.of_role("compute")), *self.working))
-        self.rails = {nic: rail for rail, nic in enumerate(carriers)}
-        """A number for each of those. A NIC that is down keeps its own, so that the others keep theirs."""
+        self.carriers = tuple(dict.fromkeys((*(nic.id for nic in self.of_role("compute")), *self.working)))
+        """All of those, and the compute NICs that are down or slow."""
         self._shared: dict[tuple[str, ...], dict[str, str]] = {}
 
     def of_role(self, role: NicRole) -> list[Nic]:

@@ -42,8 +42,10 @@ class Plan(NamedTuple):
         if not self.calibration:
             return best
         smallest, factor = self.calibration.factors[0]
-        if size_bytes < smallest and best:  # a run of large sizes says little of latency, so its correction fades
-            return best * math.pow(factor, best / min(curve.time_us(smallest) for curve in self.curves))
+        if size_bytes < smallest and best:
+            # A run of large sizes says little of latency, so its correction fades as latency's share of the time grows.
+            latency, at_smallest = (min(curve.time_us(size) for curve in self.curves) for size in (0, smallest))
+            return best * math.pow(factor, 1 - (latency / best - latency / at_smallest))
         return best * self.calibration.factor(size_bytes)
 
 

@@ -121,10 +121,11 @@ def _check_rate(sweep: Sweep, plan: Plan, ratios: list[tuple[int, float]]) -> No
 
 
 def _most_gbyte_s(op: str, plan: Plan) -> float:
-    """No bus bandwidth exceeds a GPU's own links, unless the switch does the adding."""
+    """No bus bandwidth exceeds a GPU's own links, unless the switch does the adding, as it may for an unknown GPU."""
     shape = plan.shape
     on_own_links = shape.islands == 1 and shape.medium in ("switch", "direct")
-    return shape.ring.gbyte_s if op == "all_reduce" and on_own_links and not shape.nvls else math.inf
+    lacks_nvls = shape.generation is not None and not shape.nvls
+    return shape.ring.gbyte_s if op == "all_reduce" and on_own_links and lacks_nvls else math.inf
 
 
 def _blank(op: str, plan: Plan) -> Calibration:

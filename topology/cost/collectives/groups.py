@@ -8,6 +8,7 @@ from topology.cost.collectives.crossing import Crossing, Exit, spread_weight
 from topology.cost.collectives.inside import Inside, Insides, Part
 from topology.cost.collectives.loads import UNLIMITED, Limit, slowest, together
 from topology.hardware.catalogue import architecture
+from topology.host.counterparts import rail_numbers
 from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
@@ -118,7 +119,7 @@ def _crossing(t: Topology, islands: list[_Island]) -> Crossing:
 
     def exits(island: _Island) -> Iterator[Exit]:
         for position, (host, inside) in enumerate(island.members):
-            ports, rails = cabling.ports(host), host.layout.derive(NicChoice).rails
+            ports, rails = cabling.ports(host), t.derive(rail_numbers)[host.layout.id]
             yield from (Exit(ports[nic].switch, (position, rails[nic])) for nic in inside.nics)
 
     if cabling.assumed or len(islands) < 2:

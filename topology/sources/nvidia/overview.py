@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from topology.model.errors import warn
+from topology.model.host import lost_gpu
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
@@ -16,7 +17,14 @@ _MEMORY = re.compile(r"MiB\s*/\s*([0-9]+MiB)")
 def read_overviews(text: Text) -> Iterator[Facts]:
     for lines in text.sections(_TITLE):
         rows = list(Text(text.origin, lines).sections(_GPU))
-        facts = Facts("nvidia-smi table", text.at(lines[0]), [_gpu(row) for row in rows])
+        facts = Facts("nvidia-smi table", text.at(lines[0]))
+        for row, gpu in zip(rows, map(_gpu, rows)):
+            if gpu.model == "ERR!":
+                facts.problems.append(lost_gpu(f"gpu{gpu.index}", gpu.pci, "nvidia-smi shows ERR! for its name"))
+            else:
+                facts.gpus.append(gpu)
+            if any(line.text.endswith("Enabled") for line in row[2:3]):
+                warn(f"{facts.origin}: MIG is on, and slices are read only from `nvidia-smi -L` or `-q`")
         for field, label in (("driver", "Driver"), ("cuda", "CUDA")):
             version = re.search(rf"{label} Version: *([0-9.]+)", lines[0].text)
             facts.software[field] = version and version[1]
@@ -33,7 +41,7 @@ def _gpu(lines: list[Line]) -> GpuFacts:
     return GpuFacts(
         index=int(index),
         vendor="nvidia",
-        model=None if name.endswith("...") or name == "ERR!" else " ".join(name.split()),
+        model=None if name.endswith("...") else " ".join(name.split()),
         pci=pci.address(address),
         memory_bytes=values.size_bytes(memory[1].replace("MiB", ""), "MiB") if memory else None,
     )

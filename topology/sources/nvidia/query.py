@@ -51,6 +51,8 @@ _CELL_SHAPES = dict.fromkeys(("index", "memory.total", "driver_version", "pcie.l
 }
 _CSV_HEADING = re.compile(r"[a-z][\w.]*(?: \[[^\]]*\])?", re.IGNORECASE)
 _CSV_NAME = re.compile(r"(?i)\b(?:name|uuid|pci\.bus_id|memory\.total)\b")
+_BRACKETED = re.compile(r"\[[^]]*\]")
+_PROMPT = re.compile(r"\w@[\w.-]+[: ].*[$#]")
 _LOST = re.compile(r"\[(GPU is lost|GPU requires reset)\]")
 _MOMENTARY = ("memory.used", "memory.free", "utilization.", "temperature.", "power.draw", "clocks.current.")
 _NAMELESS_ROW = re.compile(r"\s*(?:[0-9]+, )?(?:NVIDIA|Tesla|Quadro|GeForce) [^,:]+, ")
@@ -185,7 +187,7 @@ def _table(text: Text, header: Line, lines: list[Line], columns: list[str], sepa
         if not any(cells) or "Unable to determine" in line.text:
             continue
         row = dict(zip(columns, cells))
-        if _csv_header(line) or not _is_row(row):
+        if _csv_header(line) or _PROMPT.search(line.text[:200]) or not _is_row(row):
             break
         if len(cells) < needed or any(cells[len(columns) :]):
             raise text.error(line, f"{len(cells)} cells, where the header has {len(columns)}")
@@ -226,7 +228,9 @@ def _failure(row: dict[str, str]) -> str | None:
 def _is_row(row: dict[str, str]) -> bool:
     """Whether each cell could be of its column, as those of a sentence with commas could not."""
     readings = [(name, cell) for name, cell in row.items() if name in _CELL_SHAPES and values.text(cell)]
-    answered = bool(readings or _failure(row)) or all(cell.startswith("[") for cell in row.values())
+    answered = bool(readings or _failure(row)) or (
+        all(_BRACKETED.fullmatch(cell) for cell in row.values()) and len(row) > 1
+    )
     return answered and all(re.match(_CELL_SHAPES[name], cell) for name, cell in readings)
 
 

@@ -1,8 +1,11 @@
 """Which device of one layout is which of another. When a device goes, those after it get new names."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+from topology.host.nics import NicChoice
 from topology.model.devices import Gpu, Nic
+from topology.model.document import Topology
 from topology.model.layout import Layout
 
 
@@ -39,3 +42,25 @@ def renamed(layout: Layout, names: dict[str, str]) -> Layout:
         links=tuple(link.replace(a=new(link.a), b=new(link.b)) for link in layout.links),
         no_peer_access=tuple((new(a), new(b)) for a, b in layout.no_peer_access),
     )
+
+
+def rail_names(t: Topology) -> dict[str, dict[str, str]]:
+    """By layout, each device's name in the commonest layout with GPUs, so that a rail has one name on all hosts."""
+    uses = Counter(host.layout.id for host in t.hosts)
+    usual = max(t.layouts.values(), key=lambda layout: (bool(layout.gpus), uses[layout.id]))
+    return {key: names_as_in(layout, usual) for key, layout in t.layouts.items()}
+
+
+def rail_numbers(t: Topology) -> dict[str, dict[str, int]]:
+    """By layout, the rail of each NIC that carries traffic. Hosts of another kind count their own from 0."""
+    names, carriers = (
+        t.derive(rail_names),
+        {key: layout.derive(NicChoice).carriers for key, layout in t.layouts.items()},
+    )
+    usual = max(([names[key][nic] for nic in nics] for key, nics in carriers.items()), key=len)
+    return {
+        key: {nic: usual.index(names[key][nic]) for nic in nics}
+        if all(names[key][nic] in usual for nic in nics)
+        else {nic: rail for rail, nic in enumerate(nics)}
+        for key, nics in carriers.items()
+    }
