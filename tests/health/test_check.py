@@ -4,17 +4,13 @@ import re
 import pytest
 
 import topology
-from tests.support.clusters import with_host, with_part
+from tests.support.clusters import found, with_host, with_part
 from tests.support.fakes import ROOT, gputopo
 from tests.support.machines import A100, BRIDGED, GB200, H100, LOST, MIG, PCIE, matrix
 from tests.support.sysfs import Sysfs, amd, hgx
 from topology import check, diff, multiply, synthesize
 from topology.health.finding import RULES
 from topology.model.host import lost_gpu
-
-
-def found(t):
-    return [(finding.severity, finding.rule, finding.device) for finding in check(t)]
 
 
 def test_one_of_each_fault_among_a_thousand_hosts(read):

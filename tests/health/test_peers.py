@@ -3,17 +3,13 @@
 import pytest
 
 import topology
-from tests.support.clusters import with_part
+from tests.support.clusters import found, with_part
 from tests.support.machines import H100, matrix
 from tests.support.sysfs import amd, hgx
 from topology import Fabric, binding, check, collective_time_us, diff, synthesize
 from topology.model.fabric import Cable, Port, Switch
 
 GPUS = [f"GPU{n}" for n in range(8)]
-
-
-def found(t):
-    return [(finding.severity, finding.rule, finding.device) for finding in check(t)]
 
 
 @pytest.fixture
@@ -104,7 +100,7 @@ def test_diff_tells_no_link_from_an_unknown_one():
         assert next(c.after for c in diff(t, other) if c.what == "NVLink to nvswitch0") == word
 
 
-def test_so_is_a_lost_gpu(among_healthy):
+def test_a_lost_gpu_is_known_by_its_address_once_another_has_its_name(among_healthy):
     assert found(among_healthy(host(), host(gpus=range(1, 8)))) == [("error", "gpu-lost", H100.pci(0))]
 
 

@@ -1,5 +1,6 @@
-"""Changing single hosts of a cluster."""
+"""Changing single hosts of a cluster, and what `check` then finds."""
 
+from topology import check
 from topology.model.document import with_hosts
 
 
@@ -22,3 +23,7 @@ def with_part(t, number, parts, chosen, **fields):
 
 def reordered(t, order):
     return with_hosts(t, [t.hosts[n] for n in order])
+
+
+def found(t):
+    return [(finding.severity, finding.rule, finding.device) for finding in check(t)]

@@ -17,6 +17,7 @@ from topology.model.document import Topology, assemble
 from topology.model.errors import IncompleteError, TopologyError, warn
 from topology.model.host import Host, Process
 from topology.model.names import printable
+from topology.model.ranks import device_id
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 
@@ -91,7 +92,7 @@ def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topolog
         raise TopologyError(f"the document has no host called {here}; set GPUTOPO_HOSTNAME")
     host = t.host(name)
     visible = visible_on(host, os.environ)
-    in_use = [f"{rank.gpu}/{rank.partition}" if rank.partition else rank.gpu for rank in t.ranks if rank.host == name]
+    in_use = [device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == name]
     # The job's own choice of GPUs stands, and a lost GPU keeps its place.
     choices = visible if os.environ.keys() & set(_SELECTORS) or (LOST in visible and host.problems) else in_use
     device = choices[_ordinal(args, launch, len(choices))]
@@ -109,7 +110,7 @@ def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visib
     elif gpu.vendor != "amd" and not found.uuid and not found.partition:
         variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": found.gpu.removeprefix("gpu")}
     if not variables.keys() & set(_SELECTORS):
-        device = f"{found.gpu}/{found.partition}" if found.partition else found.gpu
+        device = device_id(found.gpu, found.partition)
         raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
     if "FLAGS_selected_gpus" in os.environ:
         variables["FLAGS_selected_gpus"] = "0"  # Paddle's index into the visible GPUs

@@ -12,6 +12,7 @@ from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
 from topology.model.files import read_file, write_file
 from topology.model.host import Process
+from topology.model.ranks import device_id
 from topology.model.storage import MAX_DOCUMENT_BYTES, chunks, is_document, loads
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def subject(args: argparse.Namespace) -> Topology:
 
 def one_host(t: Topology, name: str) -> Topology:
     """A document of one host, in which the GPUs in use have no launcher ranks."""
-    devices = [f"{r.gpu}/{r.partition}" if r.partition else r.gpu for r in t.ranks if r.host == name]
+    devices = [device_id(r.gpu, r.partition) for r in t.ranks if r.host == name]
     return assemble([t.host(name).replace(processes=(Process(devices=tuple(devices)),))])
 
 

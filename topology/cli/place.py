@@ -8,6 +8,7 @@ from topology.cost.placement import AxisCost, Placement, best_gpus, place
 from topology.export import hostfile
 from topology.model.errors import TopologyError
 from topology.model.files import write_file
+from topology.model.ranks import device_id
 from topology.render import terminal
 from topology.render.plain import figure, size
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             inputs.emit_json([rank._asdict() for rank in ranks])
         else:
-            rows = ((r.index, r.host, f"{r.gpu}/{r.partition}" if r.partition else r.gpu) for r in ranks)
+            rows = ((r.index, r.host, device_id(r.gpu, r.partition)) for r in ranks)
             terminal.print_table(terminal.console(), ("rank", "host", "GPU"), rows, [0])
     if args.hostfile:
         write_file(args.hostfile, hostfile.in_order(ranks))

@@ -113,7 +113,7 @@ def multiply(
     )
     if t.hosts[0].nvlink_domain and request.nvlink_domain_hosts == 1 < request.hosts:
         warn("the host is in an NVLink domain, but its copies share none; see --nvlink-domain-hosts")
-    return _cluster(t.hosts[0].replace(domain_from_fabric=False), request).replace(calibrations=t.calibrations)
+    return _cluster(t.hosts[0], request).replace(calibrations=t.calibrations)
 
 
 def _cluster(pattern: Host, request: _Request) -> Topology:
@@ -147,7 +147,7 @@ def _copy(pattern: Host, name: str, domain: str | None) -> Host:
         for gpu, state in pattern.gpu_states.items()
     }
     nics = {nic: state.replace(guids=tuple(map(own, state.guids))) for nic, state in pattern.nic_states.items()}
-    return pattern.replace(name=name, nvlink_domain=domain, gpu_states=gpus, nic_states=nics)
+    return pattern.replace(name=name, nvlink_domain=domain, domain_from_fabric=False, gpu_states=gpus, nic_states=nics)
 
 
 def _cabled(layout: Layout) -> list[Nic]:

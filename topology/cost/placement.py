@@ -165,10 +165,9 @@ def _choices(t: Topology, sizes: list[int], count: int) -> Iterator[Sequence[int
         return
     for ranks in subsets(t, sizes, count):
         host, *others = {t.ranks[index].host for index in ranks}
-        own = [] if others else [rank.index for rank in t.ranks if rank.host == host]
         if others:
             yield ranks
-        elif len(own) <= _EXHAUSTIVE_RANKS:
+        elif len(own := [rank.index for rank in t.ranks if rank.host == host]) <= _EXHAUSTIVE_RANKS:
             yield from combinations(own, count)
         else:
             yield best_gpus(t, count, host)

@@ -132,12 +132,12 @@ def _overlay(tables: dict[str, dict[str, Any]], data: object, site: bool) -> Non
 def _take_names(products: dict[str, Product], entries: list[dict[str, Any]]) -> None:
     """Driver names and PCI ids that a site gives to one product no longer mean another."""
     taken = {_plain(name) for entry in entries for name in (*entry.get("names", ()), *entry.get("pci_ids", ()))}
+
+    def left(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if _plain(name) not in taken)
+
     for key in products.keys() - {_plain(str(entry["key"])) for entry in entries}:
-        kept = (
-            [name for name in names if _plain(name) not in taken]
-            for names in (products[key].names, products[key].pci_ids)
-        )
-        products[key] = products[key].replace(names=tuple(next(kept)), pci_ids=tuple(next(kept)))
+        products[key] = products[key].replace(names=left(products[key].names), pci_ids=left(products[key].pci_ids))
 
 
 def _plain(name: str) -> str:

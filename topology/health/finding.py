@@ -6,17 +6,21 @@ Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[str, ...] = get_args(Severity)
 
 RULES = (
-    *("gpu-lost", "driver", "ranks-missing", "duplicate-uuid", "nvlink-down", "xgmi-down", "fabric-failed"),
-    *(
-        "pcie-degraded",
-        "flat-pcie",
-        "nic-down",
-        "nic-slow",
-        "no-near-nic",
-        "wrong-rail",
-        "other-version",
-        "other-layout",
-    ),
+    "gpu-lost",
+    "driver",
+    "ranks-missing",
+    "duplicate-uuid",
+    "nvlink-down",
+    "xgmi-down",
+    "fabric-failed",
+    "pcie-degraded",
+    "flat-pcie",
+    "nic-down",
+    "nic-slow",
+    "no-near-nic",
+    "wrong-rail",
+    "other-version",
+    "other-layout",
 )
 
 

@@ -9,11 +9,6 @@ from topology.model.document import Topology
 from topology.model.layout import Layout
 
 
-def counterparts(layout: Layout, reference: Layout) -> dict[str, str]:
-    """From the ids of a layout's GPUs and NICs to the reference's, for those that it has too."""
-    return _paired(layout.gpus, reference.gpus) | _paired(layout.nics, reference.nics)
-
-
 def _paired(ours: Sequence[Gpu | Nic], theirs: Sequence[Gpu | Nic]) -> dict[str, str]:
     """By PCI address where both are the same board, with or without some devices. Otherwise by id."""
     here, there = ({device.pci: device.id for device in devices if device.pci} for devices in (ours, theirs))
@@ -24,8 +19,8 @@ def _paired(ours: Sequence[Gpu | Nic], theirs: Sequence[Gpu | Nic]) -> dict[str,
 
 
 def names_as_in(layout: Layout, reference: Layout) -> dict[str, str]:
-    """For every device. One without a counterpart keeps its id, or takes its address if the id is in use."""
-    paired = counterparts(layout, reference)
+    """Each device's id in the reference. One that it lacks keeps its id, or takes its address if that is in use."""
+    paired = _paired(layout.gpus, reference.gpus) | _paired(layout.nics, reference.nics)
     devices: tuple[Gpu | Nic, ...] = (*layout.gpus, *layout.nics)
     return {d.id: paired.get(d.id) or (d.pci if d.pci and d.id in reference.kinds else d.id) for d in devices}
 
@@ -53,10 +48,8 @@ def rail_names(t: Topology) -> dict[str, dict[str, str]]:
 
 def rail_numbers(t: Topology) -> dict[str, dict[str, int]]:
     """By layout, the rail of each NIC that carries traffic. Hosts of another kind count their own from 0."""
-    names, carriers = (
-        t.derive(rail_names),
-        {key: layout.derive(NicChoice).carriers for key, layout in t.layouts.items()},
-    )
+    names = t.derive(rail_names)
+    carriers = {key: layout.derive(NicChoice).carriers for key, layout in t.layouts.items()}
     usual = max(([names[key][nic] for nic in nics] for key, nics in carriers.items()), key=len)
     return {
         key: {nic: usual.index(names[key][nic]) for nic in nics}

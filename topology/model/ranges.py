@@ -1,7 +1,7 @@
 """Sets of small integers as Linux writes them ("0-3,8")."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
@@ -23,7 +23,11 @@ def parse_ranges(text: str) -> tuple[int, ...]:
 
 def format_ranges(members: Iterable[int], separator: str = ",") -> str:
     runs = groupby(enumerate(sorted(set(members))), lambda pair: pair[1] - pair[0])
-    spans = ([member for _, member in run] for _, run in runs)
+    return format_spans(([member for _, member in run] for _, run in runs), separator)
+
+
+def format_spans(spans: Iterable[Sequence[int]], separator: str) -> str:
+    """Of runs of consecutive numbers."""
     return separator.join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 

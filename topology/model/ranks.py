@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from topology.model.host import Host, Process
-from topology.model.ranges import format_ranges
+from topology.model.ranges import format_ranges, format_spans
 
 
 class Rank(NamedTuple):
@@ -15,6 +15,11 @@ class Rank(NamedTuple):
     host: str
     gpu: str
     partition: str | None
+
+
+def device_id(gpu: str, partition: str | None) -> str:
+    """As a process names what it owns: "gpu0", or "gpu0/mig1"."""
+    return f"{gpu}/{partition}" if partition else gpu
 
 
 def own_devices(visible: Sequence[str], local_rank: int) -> tuple[str, ...]:
@@ -54,4 +59,4 @@ def name_ranks(ranks: Sequence[int]) -> str:
 
 
 def name_spans(spans: Sequence[range]) -> str:
-    return "ranks " + ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+    return f"ranks {format_spans(spans, ', ')}"

@@ -112,8 +112,8 @@ def texts(content: bytes | str, origin: str) -> list[Text]:
     """The plain text; or one for each process, where a launcher labelled and interleaved their lines."""
     streams = _streams(_lines(content, origin, MAX_LINES))
     return [
-        Text(origin, [_plain(line, _QUOTE_OR_COMMENT) for line in stream], _host_in(label))
-        for label, stream in streams.items()
+        Text(origin, [_plain(line, _QUOTE_OR_COMMENT) for line in stream], host)
+        for (_, host), stream in streams.items()
     ]
 
 
@@ -140,23 +140,23 @@ def _is_label(name: str, uses: int, lines: int) -> bool:
     return uses > 1 and (name[0].islower() or (name[-1].isdigit() and 3 * uses > lines))
 
 
-def _host_in(label: str) -> str | None:
+def _host_in(label: re.Match[str]) -> str | None:
     """pdsh and clush write a host's name and a colon; launchers write a process's number, or use brackets."""
-    name = label.removesuffix(":")
-    numbered = re.search("[0-9]", name) and not re.fullmatch(r"(?:rank|task)?[0-9]+", name)
-    return name if numbered and re.fullmatch(r"[\w.-]+:", label) else None
+    name = label[1] or ""
+    return name if re.search("[0-9]", name) and not re.fullmatch(r"(?:rank|task)?[0-9]+", name) else None
 
 
-def _streams(lines: list[Line]) -> dict[str, list[Line]]:
+def _streams(lines: list[Line]) -> dict[tuple[str | None, str | None], list[Line]]:
+    """By their label, and the host that it names."""
     labels = [_LABEL.match(line.text) for line in lines]
     uses = Counter(label[label.lastindex or 0] for label in labels if label)
-    streams: dict[str, list[Line]] = {}
+    streams: dict[tuple[str | None, str | None], list[Line]] = {}
     for line, label in zip(lines, labels):
         if label and _is_label(name := label[label.lastindex or 0], uses[name], len(lines)):
             rest = _TIMESTAMP.sub("", line.text[label.end() :])
-            streams.setdefault(f"{name}:" if label[1] else name, []).append(Line(line.number, rest))
+            streams.setdefault((name, _host_in(label)), []).append(Line(line.number, rest))
         else:
-            streams.setdefault("", []).append(line)
+            streams.setdefault((None, None), []).append(line)
     return streams
 
 

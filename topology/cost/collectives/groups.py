@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from topology.cost.collectives.crossing import Crossing, Exit, spread_weight
 from topology.cost.collectives.inside import Inside, Insides, Part
-from topology.cost.collectives.loads import UNLIMITED, Limit, slowest, together
+from topology.cost.collectives.loads import Limit, slowest, together
 from topology.hardware.catalogue import architecture
 from topology.host.counterparts import rail_numbers
 from topology.host.nics import NicChoice
@@ -102,11 +102,11 @@ def _insides(t: Topology, host: Host, parts: tuple[Part, ...]) -> list[Inside]:
     layout = host.layout
     cables: tuple[tuple[str, float | None], ...] = ()
     if any(part.networked for part in parts):
-        ports, working = t.derive(Cabling).ports(host), layout.derive(NicChoice).striped
+        ports, nics = t.derive(Cabling).ports(host), layout.derive(NicChoice).striped
         cables = tuple(
-            (nic, cable_gbyte_s(layout.nic_by_id[nic].rate_gbit_s, ports[nic])) for nic in working if nic in ports
+            (nic, cable_gbyte_s(layout.nic_by_id[nic].rate_gbit_s, ports[nic])) for nic in nics if nic in ports
         )
-        if working and not cables:
+        if nics and not cables:
             raise MissingFigureError(f"the fabric does not show where {host.name} is plugged in")
     try:
         return layout.derive(Insides).at_once(parts, cables)
@@ -135,31 +135,29 @@ def _network(members: list[tuple[Host, Inside]]) -> str | None:
     return known[-1] if known else None
 
 
+def _egress(island: _Island) -> Limit:
+    host, inside = min(island.members, key=lambda member: member[1].egress.gbyte_s)
+    return Limit(inside.egress.gbyte_s * len(island.members), inside.egress.link).on(host.name)
+
+
 def _shape(
     islands: list[_Island], parts: dict[str, tuple[object, Part]], tiers: int, ring_uplink: Limit, spread_uplink: Limit
 ) -> Shape:
     members = [member for island in islands for member in island.members]
+    outs = [(_egress(island), island.ranks) for island in islands] if islands[1:] else []
 
     def worst(pattern: str) -> Limit:
         host, inside = min(members, key=lambda member: getattr(member[1], pattern).gbyte_s)
         limit: Limit = getattr(inside, pattern)
         return limit.on(host.name)
 
-    def egress(island: _Island) -> tuple[float, str | None, str, int]:
-        host, inside = min(island.members, key=lambda member: member[1].egress.gbyte_s)
-        return inside.egress.gbyte_s * len(island.members), inside.egress.link, host.name, island.ranks
-
     def out(load: Callable[[int], float]) -> Limit:
-        """Where an island of so many ranks sends this load."""
-        if not outs:
-            return UNLIMITED
-        rate, link, name, size = min(outs, key=lambda found: found[0] / load(found[3]))
-        return Limit(rate / load(size), link).on(name)
+        """The slowest island's rate, where one of so many ranks sends this load."""
+        return slowest(limit._replace(gbyte_s=limit.gbyte_s / load(size)) for limit, size in outs)
 
     host, _ = min(members, key=lambda member: member[1].ring.gbyte_s)
     gpu = host.layout.gpu_by_id[parts[host.name][1].gpus[0]]
     arch = architecture(gpu.arch)
-    outs = list(map(egress, islands)) if islands[1:] else []
     ranks, largest = sum(island.ranks for island in islands), max(island.ranks for island in islands)
     senders = max(len(part.border) for _, part in parts.values()) or 1
     return Shape(
@@ -178,6 +176,6 @@ def _shape(
         next=worst("next"),
         egress=slowest((out(lambda _: 1), ring_uplink)),
         egress_spread=slowest((out(lambda size: spread_weight(size, largest, ranks)), spread_uplink)),
-        egress_each=slowest((out(float), Limit(ring_uplink.gbyte_s / largest, ring_uplink.link))),
+        egress_each=slowest((out(lambda size: size), Limit(ring_uplink.gbyte_s / largest, ring_uplink.link))),
         border=slowest((worst("border"), Limit(ring_uplink.gbyte_s / senders, ring_uplink.link))),
     )

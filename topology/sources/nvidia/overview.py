@@ -11,7 +11,7 @@ from topology.sources.text import Line, Text
 
 _TITLE = r"NVIDIA-SMI\s+[0-9]+\.[0-9]"
 _GPU = rf"([0-9]{{1,3}})\s+(\S.{{0,60}}?)\s+(?:On|Off|N/A|TCC|WDDM|MCDM)\s+({pci.ADDRESS})"
-_MEMORY = re.compile(r"MiB\s*/\s*([0-9]+MiB)")
+_MEMORY = re.compile(r"MiB\s*/\s*([0-9]+)MiB")
 
 
 def read_overviews(text: Text) -> Iterator[Facts]:
@@ -43,5 +43,5 @@ def _gpu(lines: list[Line]) -> GpuFacts:
         vendor="nvidia",
         model=None if name.endswith("...") else " ".join(name.split()),
         pci=pci.address(address),
-        memory_bytes=values.size_bytes(memory[1].replace("MiB", ""), "MiB") if memory else None,
+        memory_bytes=values.size_bytes(memory[1], "MiB") if memory else None,
     )
