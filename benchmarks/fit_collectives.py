@@ -14,7 +14,7 @@ import numpy as np
 import topology
 from benchmarks.fitting import errors, fit, rows, store
 from topology.cost.collectives.algorithms import Local, Network, bus_factor, curves, local_kind
-from topology.cost.collectives.groups import shapes_of
+from topology.cost.collectives.groups import profiles_of
 
 LOCAL = {
     "base_us": (6, 1, 30),
@@ -57,7 +57,7 @@ class Sweep:
         self.cluster = topology.synthesize(row["gpu"], wiring=row["wiring"], **counts)
         used = range(int(row["ranks_per_host"]))
         self.ranks = [host * counts["gpus_per_host"] + gpu for host in range(counts["hosts"]) for gpu in used]
-        (self.shape,) = shapes_of(self.cluster, [self.ranks])
+        (self.shape,) = profiles_of(self.cluster, [self.ranks])
         self.system, self.op, self.networked = row["system"], row["op"], self.shape.islands > 1
         self.sizes, self.times = (np.array([float(row[key]) for row in data]) for key in ("size_bytes", "time_us"))
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from benchmarks.fitting import errors, fit, rows, store
 from topology.cost.matmul import library, tiled
-from topology.cost.matmul.problem import Kernel, Shape, Tile, device_of
+from topology.cost.matmul.problem import GemmShape, Kernel, Tile, device_of
 
 PLAIN = Kernel()
 LIBRARY = {
@@ -42,7 +42,7 @@ TILE = {
 
 
 def problem(row):
-    return device_of(row["gpu"], row["dtype"]), Shape(*(int(row[side]) for side in "mnk"))
+    return device_of(row["gpu"], row["dtype"]), GemmShape(*(int(row[side]) for side in "mnk"))
 
 
 def times(data):

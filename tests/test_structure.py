@@ -8,7 +8,23 @@ import topology
 from tests.support.fakes import ROOT
 from tests.support.machines import H100
 
-LAYERS = ["model", "system", "hardware", "sources", "host", "cluster", "cost", "health", "export", "render", "cli"]
+LAYERS = [
+    "model",
+    "system",
+    "hardware",
+    "sources",
+    "vendors",
+    "evidence",
+    "host",
+    "routing",
+    "cluster",
+    "cost",
+    "placement",
+    "health",
+    "export",
+    "render",
+    "cli",
+]
 
 
 def test_a_folder_imports_only_from_those_above_it():

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from topology.cluster.assumptions import assume
     from topology.cluster.gather.running import gather
     from topology.cluster.merge import merge
     from topology.cluster.synthesis import multiply, synthesize
@@ -16,22 +17,21 @@ if TYPE_CHECKING:
     from topology.cost.matmul import matmul_cost, matmul_time_us
     from topology.cost.matmul.problem import Kernel, MatmulCost, Tile
     from topology.cost.matmul.tuning import best_tile, best_tiles, candidate_tiles, prune_configs_by
-    from topology.cost.paths import Path, path
-    from topology.cost.placement import AxisCost, Placement, best_gpus, place
     from topology.export.binding import Binding, binding
     from topology.health import check
     from topology.health.diff import Change, diff
-    from topology.health.finding import Finding
-    from topology.host.assumptions import assume
     from topology.host.detection import discover, read
     from topology.model.devices import Cpu, Gpu, Nic, Partition
     from topology.model.document import Topology
     from topology.model.errors import IncompleteError, MissingFigureError, TopologyError, TopologyWarning
     from topology.model.fabric import Fabric
+    from topology.model.finding import Finding
     from topology.model.graph import to_networkx
     from topology.model.host import Host, Problem
     from topology.model.ranks import Rank
     from topology.model.storage import load, save
+    from topology.placement.search import AxisCost, Placement, best_gpus, place
+    from topology.routing.paths import Path, path
     from topology.sources.fabric import read_fabric
 
 _MODULES = {
@@ -44,13 +44,13 @@ _MODULES = {
     "cost.matmul": "matmul_cost matmul_time_us",
     "cost.matmul.problem": "Kernel MatmulCost Tile",
     "cost.matmul.tuning": "best_tile best_tiles candidate_tiles prune_configs_by",
-    "cost.paths": "Path path",
-    "cost.placement": "AxisCost Placement best_gpus place",
+    "routing.paths": "Path path",
+    "placement.search": "AxisCost Placement best_gpus place",
     "export.binding": "Binding binding",
     "health": "check",
     "health.diff": "Change diff",
-    "health.finding": "Finding",
-    "host.assumptions": "assume",
+    "model.finding": "Finding",
+    "cluster.assumptions": "assume",
     "host.detection": "discover read",
     "model.devices": "Cpu Gpu Nic Partition",
     "model.document": "Topology",

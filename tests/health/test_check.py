@@ -9,7 +9,7 @@ from tests.support.fakes import ROOT, gputopo
 from tests.support.machines import A100, BRIDGED, GB200, H100, LOST, MIG, PCIE, matrix
 from tests.support.sysfs import Sysfs, amd, hgx
 from topology import check, diff, multiply, synthesize
-from topology.health.finding import RULES
+from topology.model.finding import RULES
 from topology.model.host import lost_gpu
 
 

@@ -4,10 +4,10 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.sources.test_amd import agent, table
 from tests.sources.test_pasted import DAMAGE, WHOLE
 from tests.sources.test_xml import hwloc, nccl
 from tests.support.machines import matrix
+from tests.vendors.amd.test_amd import agent, table
 from topology import TopologyError, path
 from topology.host.detection import view_in
 from topology.model.document import assemble

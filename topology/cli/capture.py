@@ -4,7 +4,7 @@ import argparse
 import os
 
 from topology.cli.messages import say
-from topology.sources.machine import probe
+from topology.evidence.machine import probe
 from topology.system.anonymize import anonymize
 from topology.system.capture import Recorder, save_capture
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline

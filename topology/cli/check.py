@@ -4,7 +4,7 @@ import argparse
 
 from topology.cli import inputs
 from topology.health import check
-from topology.health.finding import RULES, SEVERITIES, Finding
+from topology.model.finding import RULES, SEVERITIES, Finding
 from topology.model.hostlists import compress
 from topology.render import terminal
 from topology.render.plain import counted, listed

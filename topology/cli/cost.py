@@ -8,11 +8,11 @@ from topology.cost.collectives import collective_cost
 from topology.cost.collectives.algorithms import OPERATIONS
 from topology.cost.matmul import matmul_cost
 from topology.cost.matmul.problem import Tile
-from topology.cost.paths import locate
 from topology.model.devices import Gpu
 from topology.model.errors import TopologyError
 from topology.render import terminal
 from topology.render.plain import figure
+from topology.routing.paths import locate
 
 _SWEEP = [1 << power for power in range(10, 34)]
 _BASES = {"derived": "predicted from the links", "measured": "predicted, and corrected by measurements"}

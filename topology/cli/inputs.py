@@ -56,7 +56,7 @@ def assumptions(args: argparse.Namespace) -> dict[str, Any]:
         raise TopologyError(f"--assume takes KEY=VALUE, not {malformed[0]!r}")
     facts = dict(pair.split("=", 1) for pair in args.assume)
     if facts:
-        from topology.host.assumptions import parse_assumptions
+        from topology.cluster.assumptions import parse_assumptions
 
         parse_assumptions(facts)
     return facts
@@ -65,7 +65,7 @@ def assumptions(args: argparse.Namespace) -> dict[str, Any]:
 def with_assumptions(t: Topology, args: argparse.Namespace) -> Topology:
     if not args.assume:
         return t
-    from topology.host.assumptions import assume
+    from topology.cluster.assumptions import assume
 
     return assume(t, **assumptions(args))
 

@@ -4,11 +4,11 @@ import argparse
 import math
 
 from topology.cli import inputs, numbers
-from topology.cost.placement import AxisCost, Placement, best_gpus, place
 from topology.export import hostfile
 from topology.model.errors import TopologyError
 from topology.model.files import write_file
 from topology.model.ranks import device_id
+from topology.placement.search import AxisCost, Placement, best_gpus, place
 from topology.render import terminal
 from topology.render.plain import figure, size
 

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from topology.hardware.catalogue import Product, Wiring
 from topology.hardware.links import pcie_gbyte_s
-from topology.host.figures import as_product, with_figures
+from topology.host.catalogue_rates import as_product, with_catalogue_rates
 from topology.host.tree import links_between_cpus, pcie_link
 from topology.model.devices import Cpu, Gpu, Network, Nic
 from topology.model.errors import TopologyError, warn
@@ -68,7 +68,7 @@ def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: 
         links=(*links, *fast),
         assumptions={"synthetic": wiring},
     )
-    return with_figures(layout)
+    return with_catalogue_rates(layout)
 
 
 class _Tree:

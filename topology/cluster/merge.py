@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from topology.cluster.plugging import join_fabric, without_fabric
-from topology.cluster.sets import DisjointSets
+from topology.cluster.attach_fabric import attach_fabric, without_fabric
 from topology.cluster.union import unite
 from topology.model.calibration import Calibration
+from topology.model.disjoint_sets import DisjointSets
 from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
@@ -44,7 +44,7 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         hosts = _settle([unite(group) for group in _by_host(views)], world_size)
         fabric = fabric or next(iter(fabrics), None)
         merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_each(calibrations))
-        return join_fabric(merged) if merged.fabric else merged
+        return attach_fabric(merged) if merged.fabric else merged
 
 
 def _one_each(calibrations: set[Calibration]) -> tuple[Calibration, ...]:

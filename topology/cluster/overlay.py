@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar, get_args
 
-from topology.cluster.sets import DisjointSets
 from topology.host.tree import links_between_cpus
+from topology.model.disjoint_sets import DisjointSets
 from topology.model.layout import Layout, Link, Node
 from topology.model.names import natural_order
 from topology.model.record import Basis, Record

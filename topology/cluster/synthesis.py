@@ -8,7 +8,6 @@ from pydantic import Field, ValidationError
 
 from topology.cluster.blueprint import blueprint, usual_nic_gbit_s
 from topology.hardware.catalogue import Wiring, product
-from topology.host.nics import NicChoice
 from topology.model.devices import Network, Nic
 from topology.model.document import Topology, assemble, require_complete
 from topology.model.errors import MissingFigureError, TopologyError, warn
@@ -17,6 +16,7 @@ from topology.model.host import Host, Process
 from topology.model.layout import Layout
 from topology.model.record import Count, Positive, Record, first_fault
 from topology.model.storage import collector_paused
+from topology.routing.nics import NicChoice
 
 _MOST_SPINES = 4  # spines of one tier are interchangeable, so a few with parallel cables stand for them all
 _USUAL_LEAF = 32

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from topology.cluster.overlay import Names, any_known, blend, overlay
-from topology.host.figures import with_figures
+from topology.host.catalogue_rates import with_catalogue_rates
 from topology.model.devices import Gpu, Nic, Partition
 from topology.model.errors import TopologyError
 from topology.model.host import Host, Process, make_host
@@ -99,7 +99,7 @@ def _layout(views: Sequence[Host], names: list[Names]) -> Layout:
         virtual_machine=any_known(layout.virtual_machine for layout in layouts),
         assumptions=dict(assumptions),
     )
-    return with_figures(whole)
+    return with_catalogue_rates(whole)
 
 
 def _group(lists: Iterable[Iterable[_R]], key: Callable[[_R], str]) -> dict[str, list[tuple[int, _R]]]:

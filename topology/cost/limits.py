@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from topology.cost.paths import missing_figure
 from topology.hardware.catalogue import Architecture, Catalogue, Dtype, architecture, catalogue, identify, product
 from topology.hardware.partitions import could_have, partition_share
 from topology.hardware.peaks import datasheet_peaks, tensor_ops
 from topology.model.devices import Gpu, Partition
 from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.record import Basis
+from topology.model.remedies import missing_figure
 
 DTYPES: tuple[str, ...] = get_args(Dtype)
 DTYPE_BYTES = {

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.cost.paths import rank_index
-from topology.host.nics import NicChoice
 from topology.model.devices import Gpu
 from topology.model.document import Topology
 from topology.model.errors import warn
 from topology.model.host import Host
 from topology.model.ranges import format_ranges
+from topology.routing.nics import NicChoice
+from topology.routing.paths import rank_index
 
 _MOST_HCAS = 32  # that NCCL_IB_HCA takes
 

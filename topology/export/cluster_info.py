@@ -7,17 +7,17 @@ from typing import Any
 
 from topology.cost.collectives import collective_time_us
 from topology.cost.collectives.algorithms import parameters_of
-from topology.cost.collectives.groups import Shape, shapes_of
+from topology.cost.collectives.groups import GroupProfile, profiles_of
 from topology.cost.limits import Limits, limits_of
 from topology.cost.matmul import library
-from topology.cost.paths import missing_figure
 from topology.hardware.catalogue import architecture
-from topology.host.nics import NicChoice
-from topology.host.routes import needs_of
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.names import name_some
 from topology.model.ranks import Rank
+from topology.model.remedies import missing_figure
+from topology.routing.host_routes import needs_of
+from topology.routing.nics import NicChoice
 
 _DTYPES = {"int4": "int4", "int8": "int8", "fp8": "fp8", "float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
 # The rows of its built-in table. The catalogue's keys are spelled the same.
@@ -56,7 +56,7 @@ def _tflops(device: Limits, dtype: str) -> int:
         return 0  # its way of saying "no such unit"
 
 
-def _intra_gbyte_s(t: Topology, ranks: list[Rank], shape: Shape) -> float:
+def _intra_gbyte_s(t: Topology, ranks: list[Rank], shape: GroupProfile) -> float:
     """A GPU's whole NVLink or xGMI bandwidth if those join the host's GPUs, and else its PCIe link's."""
     layout, rates = t.host(ranks[0].host).layout, []
     for gpu in {rank.gpu for rank in ranks}:
@@ -74,14 +74,14 @@ def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
     """The bandwidth of a GPU to other hosts, and the latency. One host says what its own NICs could do."""
     firsts = list({rank.host: rank.index for rank in t.ranks}.values())
     if len(firsts) > 1:
-        (shape,) = shapes_of(t, [range(len(t.ranks))])
+        (shape,) = profiles_of(t, [range(len(t.ranks))])
         rate = shape.egress_each.gbyte_s if shape.islands > 1 else shape.ring.gbyte_s
         return rate, collective_time_us(t, "sendrecv", 0, (firsts[0], firsts[-1]))
     layout = t.host(kinds[0][0].host).layout
     rates = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]
     if not rates or not all(rates):
         warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
-    (shape,) = shapes_of(t, [[0]])
+    (shape,) = profiles_of(t, [[0]])
     local, net = parameters_of(shape)
     slots = (link.bandwidth_gbyte_s for rank in t.ranks if (link := layout.slot(rank.gpu)))
     return min((sum(rates) / 8 / len(t.ranks), *filter(None, slots))), local.direct_us + net.base_us + net.hop_us
@@ -90,7 +90,7 @@ def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
 def cluster_info(t: Topology) -> dict[str, Any]:
     """The keyword arguments of `ClusterInfo`. The efficiencies are those that our cost models fitted."""
     kinds, devices = _kinds_of_host(t), _devices(t)
-    shapes = [shapes_of(t, [[rank.index for rank in ranks]])[0] for ranks in kinds]
+    shapes = [profiles_of(t, [[rank.index for rank in ranks]])[0] for ranks in kinds]
     intra = [_intra_gbyte_s(t, ranks, shape) for ranks, shape in zip(kinds, shapes)]
     if len(devices) > 1 or len(set(intra)) > 1:
         warn(f"the cluster is mixed ({name_some([d.name for d in devices])}), so each figure is the lowest of them")

@@ -3,8 +3,8 @@
 import inspect
 from typing import Any
 
-from topology.cost.placement import Placement
 from topology.model.errors import TopologyError, warn
+from topology.placement.search import Placement
 
 
 def _checked(placement: Placement) -> tuple[list[Any], list[str]]:

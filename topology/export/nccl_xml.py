@@ -9,11 +9,11 @@ from itertools import count
 
 from topology.hardware.catalogue import identify
 from topology.hardware.links import pcie_gigatransfers
-from topology.host.nics import NicChoice
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
 from topology.model.names import name_some, natural_order
+from topology.routing.nics import NicChoice
 from topology.sources import pci
 
 _MOST_ELEMENTS, _LONGEST_VALUE = 256, 254

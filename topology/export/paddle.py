@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from topology.cost.limits import limits_of
-from topology.cost.paths import Path, Paths, Place, locate, missing_figure, require_bandwidth, warn_of_hidden_links
 from topology.model.document import Topology, require_complete
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, write_file
 from topology.model.ranks import Rank
+from topology.model.remedies import missing_figure
+from topology.routing.paths import Path, Paths, Place, locate, require_bandwidth, warn_of_hidden_links
 
 _PORT = 6170  # Paddle's usual first port; only its legacy launcher reads it
 _LARGE_FROM_GPUS = 512  # where Paddle takes several seconds to load the file

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from topology.cost.pods import Pods
 from topology.export.names import require_plain_hosts
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.hostlists import compress
 from topology.model.names import name_some
+from topology.routing.pods import Pods
 
 
 def chunks(t: Topology) -> Iterator[str]:

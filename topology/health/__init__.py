@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from topology.health import cabling, gpu_links, identities, majority, nics, pcie
-from topology.health.finding import SEVERITIES, Finding
 from topology.model.document import Topology
+from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
 from topology.model.names import natural_order
 

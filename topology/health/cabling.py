@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from topology.health.finding import Finding, loss
 from topology.health.nics import CABLE_ADVICE
-from topology.host.counterparts import rail_names
-from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.fabric import Port
+from topology.model.finding import Finding, loss
 from topology.model.host import Host
+from topology.routing.nics import NicChoice
+from topology.routing.rails import rail_names
 
 
 def _plugged(t: Topology) -> Iterator[tuple[Host, dict[str, Port]]]:

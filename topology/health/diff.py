@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from topology.host.counterparts import names_as_in, renamed
+from topology.host.device_matching import names_as_in, renamed
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.host import Host

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from topology.hardware.catalogue import Product, identify
-from topology.health.finding import Finding, Severity, loss
 from topology.model.devices import Gpu
+from topology.model.finding import Finding, Severity, loss
 from topology.model.layout import Layout
 
 _RESET = "reset the GPU or reboot, and look for Xid and SXid errors in dmesg; if it stays, reseat the board or bridge"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from topology.health.finding import Finding
 from topology.model.document import Topology
+from topology.model.finding import Finding
 from topology.model.names import name_some
 
 _BY_KIND = {

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from topology.health.diff import layout_changes
-from topology.health.finding import Finding
 from topology.health.gpu_links import fewer_than_usual
 from topology.health.pcie import slower_than_usual
-from topology.host.counterparts import names_as_in, renamed
-from topology.host.nics import NicChoice
+from topology.host.device_matching import names_as_in, renamed
 from topology.model.document import Topology
+from topology.model.finding import Finding
 from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.names import name_some
+from topology.routing.nics import NicChoice
 
 _ADVICE = "run `gputopo diff` against a healthy host's document"
 _SMALLEST_PARTITION = 0.1  # of the cluster; fewer hosts of one GPU model are strays, not a kind of their own

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from topology.health.finding import Finding, loss
-from topology.host.nics import NicChoice
-from topology.host.routes import KINDS, distance
+from topology.model.finding import Finding, loss
 from topology.model.layout import Layout
+from topology.routing.host_routes import KINDS, distance
+from topology.routing.nics import NicChoice
 
 CABLE_ADVICE = "check the cable, the transceiver and the switch port with `ibstat`, `mlxlink` or `ethtool`"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from topology.hardware.links import pcie_gbyte_s
-from topology.health.finding import Finding, loss
-from topology.host.nics import NicChoice
+from topology.model.finding import Finding, loss
 from topology.model.layout import Layout, Link
+from topology.routing.nics import NicChoice
 
 _FEWEST_FOR_A_GUESS = 4  # no real board puts this many GPUs on one host bridge without a switch
 

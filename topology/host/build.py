@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from topology.hardware.catalogue import architecture
+from topology.host.catalogue_rates import with_catalogue_rates
 from topology.host.combine import combine
-from topology.host.figures import with_figures
 from topology.host.tree import Tree, links_between_cpus, own_link
 from topology.host.visibility import LOST, visible_devices
 from topology.host.wiring import Wiring
@@ -67,7 +67,7 @@ def _layout(facts: Facts) -> Layout:
         no_peer_access=tuple((ids[pair.a], ids[pair.b]) for pair in facts.pairs if pair.kind == "NO_PEER"),
         virtual_machine=facts.host.get("virtual_machine"),
     )
-    return with_figures(layout)
+    return with_catalogue_rates(layout)
 
 
 def _known(device: DeviceFacts) -> dict[str, object]:

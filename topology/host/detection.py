@@ -1,12 +1,12 @@
 """Describing one host: this machine, or the one that saved evidence is about."""
 
+from topology.evidence.machine import probe
 from topology.host.build import View, build_view
 from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError
 from topology.model.files import FilePath
-from topology.sources.machine import probe
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
-from topology.system.door import System
+from topology.system.interface import System
 from topology.system.live import LiveSystem
 
 
@@ -21,7 +21,7 @@ def discover(*, hostname: str | None = None, timeout_s: float = DEFAULT_TIMEOUT_
 
 
 def view_from(*paths: FilePath, hostname: str | None = None) -> View:
-    from topology.sources.evidence import Evidence
+    from topology.evidence.saved import Evidence
 
     if not paths:
         raise TopologyError("no evidence was given")
@@ -33,7 +33,7 @@ def view_from(*paths: FilePath, hostname: str | None = None) -> View:
 
 
 def view_in(content: bytes, origin: str) -> View:
-    from topology.sources.evidence import Evidence
+    from topology.evidence.saved import Evidence
 
     evidence = Evidence()
     evidence.add(content, origin)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from topology.model.cabling import ASSUMED_NETWORK, Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.host import Host
-from topology.model.layout import LATENCY_US, SWITCH_HOP_US, Link, LinkKind
+from topology.model.layout import Link, LinkKind
+from topology.model.link_types import SWITCH_HOP_US, link_type
 from topology.model.record import Basis
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def to_networkx(t: Topology) -> "Graph":
 def _add_edge(
     graph: "Graph", a: str, b: str, kind: LinkKind, rate: float | None, basis: Basis | None, **more: Any
 ) -> None:
-    attributes = {"count": 1, "latency_us": LATENCY_US[kind], "basis": basis if rate else None, **more}
+    attributes = {"count": 1, "latency_us": link_type(kind).latency_us, "basis": basis if rate else None, **more}
     graph.add_edge(a, b, kind=kind, bandwidth_gbyte_s=rate, **attributes)
 
 

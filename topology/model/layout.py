@@ -14,19 +14,6 @@ from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, R
 NodeKind = Literal["cpu", "host_bridge", "pcie_switch", "card", "pcie_unknown", "nvswitch"]
 LinkKind = Literal["nvlink", "xgmi", "c2c", "pcie", "internal", "smp", "net"]
 
-# Planning figures for one edge. NCCL's tuning.cc charges a low-latency hop 0.6 us over NVLink, 1.0 us over
-# PCIe (two edges) and 2.7 us over a network (two edges); the other kinds take their nearest relative's.
-LATENCY_US: dict[LinkKind, float] = {
-    "nvlink": 0.6,
-    "xgmi": 0.6,
-    "c2c": 0.6,
-    "pcie": 0.5,
-    "internal": 0.0,
-    "smp": 0.5,
-    "net": 1.35,
-}
-SWITCH_HOP_US = 0.3  # a round figure for one more switch and its cable; no measurement of ours
-
 
 class Node(Record):
     """What joins devices.

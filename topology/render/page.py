@@ -7,11 +7,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from topology.cost.paths import Paths, Place
-from topology.cost.pods import Pods
 from topology.health import check
-from topology.host.nics import NicChoice
-from topology.host.routes import Routes
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.host import Host
@@ -19,6 +15,10 @@ from topology.model.layout import Layout
 from topology.model.ranges import format_ranges
 from topology.render import summary
 from topology.render.plain import figure, listed, size
+from topology.routing.host_routes import Routes
+from topology.routing.nics import NicChoice
+from topology.routing.paths import Paths, Place
+from topology.routing.pods import Pods
 
 _MOST_ROUTED_LAYOUTS = 200  # each costs tens of kilobytes
 _MOST_FINDINGS = 2000

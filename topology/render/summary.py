@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.host.nics import NicChoice
 from topology.model.devices import Gpu, Nic, Peaks
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.render.plain import counted, figure, listed, size
+from topology.routing.nics import NicChoice
 
 
 class Group(NamedTuple):

@@ -9,7 +9,6 @@ from rich.text import Text
 from rich.tree import Tree
 
 from topology.health.diff import layout_changes
-from topology.host.routes import Routes, distance
 from topology.model.document import Topology
 from topology.model.hostlists import compress
 from topology.model.layout import Layout, Link
@@ -17,6 +16,7 @@ from topology.model.names import natural_order, printable
 from topology.model.ranges import format_ranges
 from topology.render import summary
 from topology.render.plain import counted, figure, listed
+from topology.routing.host_routes import Routes, distance
 
 _MOST_GROUPS = 6
 _MOST_DIFFERENCES = 6  # beyond which a group is described on its own

@@ -9,9 +9,9 @@ from topology.hardware.catalogue import identify
 from topology.hardware.links import pcie_gbyte_s
 from topology.model.errors import TopologyError
 from topology.sources import pci, values
-from topology.sources.amd import fields
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts, Pair
 from topology.sources.text import Text
+from topology.vendors.amd import fields
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from topology.model.errors import TopologyError
 from topology.model.files import FilePath, write_file
 from topology.model.record import Record, first_fault
-from topology.system import door
-from topology.system.door import CommandResult, NvmlAnswer, System
+from topology.system import interface
+from topology.system.interface import CommandResult, NvmlAnswer, System
 
 MEMBER = "gputopo-capture.json"
 _VERSION = 1
@@ -94,7 +94,7 @@ class Replay:
         return self._capture.commands.get(_question(*command))
 
     def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        code = door.NVML_LIBRARY_NOT_FOUND if call == "init" else door.NVML_FUNCTION_NOT_FOUND
+        code = interface.NVML_LIBRARY_NOT_FOUND if call == "init" else interface.NVML_FUNCTION_NOT_FOUND
         return self._capture.nvml.get(_question(call, *arguments), NvmlAnswer(code, "not recorded"))
 
     def environment(self) -> dict[str, str]:

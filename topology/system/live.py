@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from topology.system.deadline import Deadline
-from topology.system.door import ENVIRONMENT, CommandResult, NvmlAnswer
+from topology.system.interface import ENVIRONMENT, CommandResult, NvmlAnswer
 
 if TYPE_CHECKING:
-    from topology.system.nvml import Gateway
+    from topology.vendors.nvidia.gateway import Gateway
 
 _SIOCGIFADDR = 0x8915
 
@@ -72,7 +72,7 @@ class LiveSystem:
 
     def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
         if self._gateway is None:
-            from topology.system.nvml import Gateway
+            from topology.vendors.nvidia.gateway import Gateway
 
             self._gateway = Gateway(self._deadline)
         return self._gateway.ask(call, *arguments)

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 
-from topology.system import door
-from topology.system.door import CommandResult, NvmlAnswer
+from topology.system import interface
+from topology.system.interface import CommandResult, NvmlAnswer
 
 _MAX_LINKS = 40  # as Linux allows in one path
 _MAX_FILE_BYTES = 16 << 20
@@ -56,7 +56,7 @@ class _Tree(ABC):
         return None
 
     def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        return NvmlAnswer(door.NVML_LIBRARY_NOT_FOUND, "no driver")
+        return NvmlAnswer(interface.NVML_LIBRARY_NOT_FOUND, "no driver")
 
     def environment(self) -> dict[str, str]:
         return {}

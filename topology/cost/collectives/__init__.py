@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from topology.cost.collectives.algorithms import OPERATIONS, Curve, bus_factor, curves, parameters_of
-from topology.cost.collectives.groups import Shape, shapes_of
-from topology.cost.paths import rank_index
+from topology.cost.collectives.groups import GroupProfile, profiles_of
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
 from topology.model.storage import collector_paused
+from topology.routing.paths import rank_index
 
 __all__ = ["CollectiveCost", "collective_cost", "collective_time_us"]
 
@@ -33,7 +33,7 @@ class CollectiveCost(NamedTuple):
 class Plan(NamedTuple):
     """All that a group's time for one operation takes, whatever the size."""
 
-    shape: Shape
+    shape: GroupProfile
     curves: tuple[Curve, ...]
     calibration: Calibration | None
 
@@ -49,7 +49,7 @@ class Plan(NamedTuple):
         return best * self.calibration.factor(size_bytes)
 
 
-def plans_of(t: Topology, op: str, shapes: Iterable[Shape]) -> list[Plan]:
+def plans_of(t: Topology, op: str, shapes: Iterable[GroupProfile]) -> list[Plan]:
     """One for each group that differs from the others in more than the names of its links."""
     distinct = {tuple(value[0] if isinstance(value, tuple) else value for value in shape): shape for shape in shapes}
     return [
@@ -58,7 +58,7 @@ def plans_of(t: Topology, op: str, shapes: Iterable[Shape]) -> list[Plan]:
     ]
 
 
-def _calibration(t: Topology, op: str, shape: Shape) -> Calibration | None:
+def _calibration(t: Topology, op: str, shape: GroupProfile) -> Calibration | None:
     """Of the runs of this operation over the same kinds of link, the one nearest in size."""
     about = op, shape.gpu, shape.medium, shape.islands > 1, shape.network
     alike = (c for c in t.calibrations if (c.op, c.gpu, c.medium, c.networked, c.network) == about)
@@ -71,7 +71,7 @@ class _Memory:
     def __init__(self, t: Topology) -> None:
         self._t = t
         self.plans: dict[tuple[str, Groups], list[Plan]] = {}
-        self._shapes: dict[Groups, list[Shape]] = {}
+        self._shapes: dict[Groups, list[GroupProfile]] = {}
         self._ranks = 0
 
     def learn(self, op: str, groups: Groups) -> list[Plan]:
@@ -79,7 +79,7 @@ class _Memory:
             raise TopologyError(f"there is no operation {op!r}; there are {', '.join(OPERATIONS)}")
         if groups not in self._shapes:
             with collector_paused():
-                shapes = shapes_of(self._t, [checked_group(self._t, group) for group in groups])
+                shapes = profiles_of(self._t, [checked_group(self._t, group) for group in groups])
             if (remembered := self._ranks + sum(map(len, groups))) > _MOST_REMEMBERED_RANKS:
                 self.plans, self._shapes, remembered = {}, {}, 0
             self._shapes[groups], self._ranks = shapes, remembered

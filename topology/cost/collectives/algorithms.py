@@ -5,10 +5,10 @@ from functools import cache
 from math import ceil, log2, sqrt
 from typing import NamedTuple
 
-from topology.cost.collectives.groups import Shape
+from topology.cost.collectives.groups import GroupProfile
 from topology.cost.collectives.loads import Limit
 from topology.hardware.fits import fitted
-from topology.model.layout import SWITCH_HOP_US
+from topology.model.link_types import SWITCH_HOP_US
 
 OPERATIONS = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "sendrecv")
 _BOARD = 8  # GPUs that one board's NVSwitches serve
@@ -58,7 +58,7 @@ class Curve(NamedTuple):
         return self.latency_us + transfer_us + self.ramp * sqrt(self.latency_us * transfer_us)
 
 
-def local_kind(shape: Shape) -> str | None:
+def local_kind(shape: GroupProfile) -> str | None:
     return "pcie" if shape.medium == "pcie" else shape.generation
 
 
@@ -67,7 +67,7 @@ def _parameters(kind: str | None, network: str | None) -> tuple[Local, Network]:
     return Local(**fitted("collectives", "local", kind)), Network(**fitted("collectives", "network", network))
 
 
-def parameters_of(shape: Shape) -> tuple[Local, Network]:
+def parameters_of(shape: GroupProfile) -> tuple[Local, Network]:
     return _parameters(local_kind(shape), shape.network)
 
 
@@ -86,7 +86,7 @@ def _us_per_byte(moved: float, limit: Limit, efficiency: float) -> float:
     return moved / (limit.gbyte_s * 1000 * efficiency)
 
 
-def curves(shape: Shape, op: str, local: Local, net: Network) -> Iterator[Curve]:
+def curves(shape: GroupProfile, op: str, local: Local, net: Network) -> Iterator[Curve]:
     """The algorithms that NCCL could choose from."""
     if shape.ranks == 1:
         yield Curve("none", 0.0, 0.0, 0.0, None)
@@ -100,15 +100,15 @@ def curves(shape: Shape, op: str, local: Local, net: Network) -> Iterator[Curve]
             yield _nvls(shape, local, net)
 
 
-def _efficiency(shape: Shape, local: Local) -> float:
+def _efficiency(shape: GroupProfile, local: Local) -> float:
     return local.efficiency * (1 - local.pair_loss / max(1, shape.per_island - 1))
 
 
-def _switches_us(shape: Shape) -> float:
+def _switches_us(shape: GroupProfile) -> float:
     return 2 * shape.tiers * SWITCH_HOP_US
 
 
-def _ring(shape: Shape, op: str, local: Local, net: Network) -> Curve:
+def _ring(shape: GroupProfile, op: str, local: Local, net: Network) -> Curve:
     laps, moved, crosses = 2 if op == "all_reduce" else 1, bus_factor(op, shape.ranks), shape.islands > 1
     hops_us = (shape.ranks - shape.islands) * local.hop_us + (shape.islands - 1) * (net.hop_us + _switches_us(shape))
     return _curve(
@@ -120,20 +120,20 @@ def _ring(shape: Shape, op: str, local: Local, net: Network) -> Curve:
     )
 
 
-def _between_islands(shape: Shape, net: Network) -> tuple[float, tuple[float, Limit, float]]:
+def _between_islands(shape: GroupProfile, net: Network) -> tuple[float, tuple[float, Limit, float]]:
     """Up and down a double binary tree. Each island sends the data twice, or once if there are only two."""
     latency_us = net.base_us + 2 * ceil(log2(shape.islands)) * (net.tree_hop_us + _switches_us(shape))
     return latency_us, (min(2, shape.islands - 1), shape.egress, net.tree_efficiency)
 
 
-def _tree(shape: Shape, local: Local, net: Network) -> Curve:
+def _tree(shape: GroupProfile, local: Local, net: Network) -> Curve:
     across_us, across = _between_islands(shape, net)
     latency_us = local.base_us + 2 * (shape.per_island - 1) * local.hop_us + across_us
     chain = bus_factor("all_reduce", shape.per_island), shape.ring, _efficiency(shape, local)
     return _curve("tree", latency_us, net.tree_ramp, chain, across)
 
 
-def _nvls(shape: Shape, local: Local, net: Network) -> Curve:
+def _nvls(shape: GroupProfile, local: Local, net: Network) -> Curve:
     """The switch adds, so each GPU sends its data once, and its own part of the sum once more."""
     efficiency = local.nvls_efficiency * (1 - local.rack_loss * max(0, 1 - _BOARD / shape.per_island))
     through_switch = 1 + 1 / shape.per_island, shape.ring, efficiency
@@ -143,7 +143,7 @@ def _nvls(shape: Shape, local: Local, net: Network) -> Curve:
     return _curve("nvls-tree", local.nvls_us + across_us, net.tree_ramp, through_switch, across)
 
 
-def _direct(shape: Shape, op: str, local: Local, net: Network) -> Curve:
+def _direct(shape: GroupProfile, op: str, local: Local, net: Network) -> Curve:
     near, far = shape.per_island - 1, shape.ranks - shape.per_island
     across_us = bool(far) * (net.base_us + net.hop_us + _switches_us(shape))
     ramp = net.ramp if far else local.ramp

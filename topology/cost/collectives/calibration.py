@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from topology.cost.collectives import Plan, checked_group, plans_of
 from topology.cost.collectives.algorithms import OPERATIONS, bus_factor
-from topology.cost.collectives.groups import shapes_of
+from topology.cost.collectives.groups import profiles_of
 from topology.hardware.catalogue import identify
 from topology.model.cabling import match_names
 from topology.model.calibration import Calibration
@@ -59,7 +59,7 @@ def fit_logs(
             warn(f"{sweep.origin}: skipped, since {sweep.op} is not an operation that is predicted")
             continue
         group = checked_group(t, ranks) if ranks is not None else _group(t, sweep)
-        (plan,) = plans_of(physical, sweep.op, shapes_of(physical, [group]))
+        (plan,) = plans_of(physical, sweep.op, profiles_of(physical, [group]))
         _check_hardware(sweep, plan)
         ratios = [(size, time_us / plan.time_us(size)) for size, time_us in sweep.rows]
         _check_rate(sweep, plan, ratios)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from topology.cost.collectives.loads import Loads, Resource, add
-from topology.cost.paths import missing_figure
-from topology.cost.pods import Pod, Pods
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError
+from topology.model.remedies import missing_figure
+from topology.routing.pods import Pod, Pods
 
 
 class Exit(NamedTuple):
@@ -27,7 +27,7 @@ def spread_weight(own: int, largest: int, ranks: int) -> float:
     return own * (ranks - own) / (largest * (ranks - largest))
 
 
-class Crossing:
+class UplinkLoads:
     """`ring` is for one byte from each island to the next, and `spread` for an all-to-all."""
 
     def __init__(self, t: Topology, exits: Sequence[Exits], sizes: Sequence[int]) -> None:

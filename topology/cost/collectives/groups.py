@@ -4,22 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from topology.cost.collectives.crossing import Crossing, Exit, spread_weight
-from topology.cost.collectives.inside import Inside, Insides, Part
+from topology.cost.collectives.crossing import Exit, UplinkLoads, spread_weight
+from topology.cost.collectives.intra_node import HostMembers, IntraNodeModel, IntraNodeRates
 from topology.cost.collectives.loads import Limit, slowest, together
 from topology.hardware.catalogue import architecture
-from topology.host.counterparts import rail_numbers
-from topology.host.nics import NicChoice
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, warn
 from topology.model.host import Host
+from topology.routing.nics import NicChoice
+from topology.routing.rails import rail_numbers
 
 _MEDIA = ("alone", "switch", "direct", "pcie")  # from the best
 _NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcp")  # likewise
 
 
-class Shape(NamedTuple):
+class GroupProfile(NamedTuple):
     """An island is a host or an NVLink domain, and `per_island` is the most ranks in one.
 
     The first three limits are each GPU's, inside its island. `egress` is an island's to the next one, and
@@ -48,13 +48,13 @@ class Shape(NamedTuple):
 
 class _Island(NamedTuple):
     ranks: int
-    members: list[tuple[Host, Inside]]
+    members: list[tuple[Host, IntraNodeRates]]
 
 
-def shapes_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[Shape]:
+def profiles_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[GroupProfile]:
     """Of groups that run at once, and so share links. The work is linear in their ranks."""
     split = [_split(t, group) for group in groups]
-    by_host: dict[str, list[Part]] = {}
+    by_host: dict[str, list[HostMembers]] = {}
     for parts in split:
         for name, (_, part) in parts.items():
             by_host.setdefault(name, []).append(part)
@@ -75,7 +75,7 @@ def shapes_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[Shape]:
     ]
 
 
-def _split(t: Topology, group: Sequence[int]) -> dict[str, tuple[object, Part]]:
+def _split(t: Topology, group: Sequence[int]) -> dict[str, tuple[object, HostMembers]]:
     """Each host's part, and a key for its island."""
     members = [t.ranks[index] for index in group]
     gpus: dict[str, list[str]] = {}
@@ -93,12 +93,15 @@ def _split(t: Topology, group: Sequence[int]) -> dict[str, tuple[object, Part]]:
             if island[rank.host] != island[following.host]:
                 border.setdefault(rank.host, []).append(rank.gpu)
     return {
-        name: (island[name], Part(tuple(used), sizes[island[name]] > 1, len(sizes) > 1, tuple(border.get(name, ()))))
+        name: (
+            island[name],
+            HostMembers(tuple(used), sizes[island[name]] > 1, len(sizes) > 1, tuple(border.get(name, ()))),
+        )
         for name, used in gpus.items()
     }
 
 
-def _insides(t: Topology, host: Host, parts: tuple[Part, ...]) -> list[Inside]:
+def _insides(t: Topology, host: Host, parts: tuple[HostMembers, ...]) -> list[IntraNodeRates]:
     layout = host.layout
     cables: tuple[tuple[str, float | None], ...] = ()
     if any(part.networked for part in parts):
@@ -109,12 +112,12 @@ def _insides(t: Topology, host: Host, parts: tuple[Part, ...]) -> list[Inside]:
         if nics and not cables:
             raise MissingFigureError(f"the fabric does not show where {host.name} is plugged in")
     try:
-        return layout.derive(Insides).at_once(parts, cables)
+        return layout.derive(IntraNodeModel).at_once(parts, cables)
     except MissingFigureError as error:
         raise MissingFigureError(f"{host.name}: {error}") from None
 
 
-def _crossing(t: Topology, islands: list[_Island]) -> Crossing:
+def _crossing(t: Topology, islands: list[_Island]) -> UplinkLoads:
     cabling = t.derive(Cabling)
 
     def exits(island: _Island) -> Iterator[Exit]:
@@ -123,11 +126,11 @@ def _crossing(t: Topology, islands: list[_Island]) -> Crossing:
             yield from (Exit(ports[nic].switch, (position, rails[nic])) for nic in inside.nics)
 
     if cabling.assumed or len(islands) < 2:
-        return Crossing(t, [], [])
-    return Crossing(t, [tuple(exits(island)) for island in islands], [island.ranks for island in islands])
+        return UplinkLoads(t, [], [])
+    return UplinkLoads(t, [tuple(exits(island)) for island in islands], [island.ranks for island in islands])
 
 
-def _network(members: list[tuple[Host, Inside]]) -> str | None:
+def _network(members: list[tuple[Host, IntraNodeRates]]) -> str | None:
     used = {host.layout.nic_by_id[inside.nics[0]].network for host, inside in members if inside.nics}
     known = [network for network in _NETWORKS if network in used]
     if known[1:]:
@@ -141,8 +144,12 @@ def _egress(island: _Island) -> Limit:
 
 
 def _shape(
-    islands: list[_Island], parts: dict[str, tuple[object, Part]], tiers: int, ring_uplink: Limit, spread_uplink: Limit
-) -> Shape:
+    islands: list[_Island],
+    parts: dict[str, tuple[object, HostMembers]],
+    tiers: int,
+    ring_uplink: Limit,
+    spread_uplink: Limit,
+) -> GroupProfile:
     members = [member for island in islands for member in island.members]
     outs = [(_egress(island), island.ranks) for island in islands] if islands[1:] else []
 
@@ -160,7 +167,7 @@ def _shape(
     arch = architecture(gpu.arch)
     ranks, largest = sum(island.ranks for island in islands), max(island.ranks for island in islands)
     senders = max(len(part.border) for _, part in parts.values()) or 1
-    return Shape(
+    return GroupProfile(
         ranks=ranks,
         hosts=len(members),
         islands=len(islands),

@@ -4,7 +4,7 @@ from functools import cache
 from math import ceil
 from typing import NamedTuple
 
-from topology.cost.matmul.problem import Device, Kernel, MatmulCost, Shape
+from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost
 from topology.hardware.fits import fitted
 
 _TILES = (
@@ -45,7 +45,7 @@ def parameters_of(generation: str) -> Parameters:
     return Parameters(**fitted("matmul", "library", generation))
 
 
-def cost(device: Device, shape: Shape, kernel: Kernel, p: Parameters) -> MatmulCost:
+def cost(device: Device, shape: GemmShape, kernel: Kernel, p: Parameters) -> MatmulCost:
     m, n, k = shape
     work = kernel.work_factor(shape)
     loaded = (m + n) * k * device.element_bytes

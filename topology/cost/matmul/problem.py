@@ -66,11 +66,11 @@ class Kernel:
         if self.max_warps is not None:
             whole_number("max_warps", self.max_warps)
 
-    def work_factor(self, shape: "Shape") -> float:
+    def work_factor(self, shape: "GemmShape") -> float:
         plain = 2 * shape.m * shape.n * shape.k
         return _amount("operations", self.operations(*shape)) / plain if self.operations else 1.0
 
-    def stores(self, shape: "Shape", element_bytes: float, tiles_m: int, tiles_n: int) -> float:
+    def stores(self, shape: "GemmShape", element_bytes: float, tiles_m: int, tiles_n: int) -> float:
         if self.stored_bytes:
             return _amount("stored_bytes", self.stored_bytes(*shape, element_bytes, tiles_m, tiles_n))
         return shape.m * shape.n * max(element_bytes, 2)  # narrower types give a 16-bit result
@@ -90,7 +90,7 @@ class MatmulCost(NamedTuple):
     bound: str
 
 
-class Shape(NamedTuple):
+class GemmShape(NamedTuple):
     m: int
     n: int
     k: int
@@ -116,8 +116,8 @@ class Device(NamedTuple):
         return self.generation not in ("pascal", "volta", "cdna")
 
 
-def shape_of(m: int, n: int, k: int) -> Shape:
-    return Shape(whole_number("m", m), whole_number("n", n), whole_number("k", k))
+def shape_of(m: int, n: int, k: int) -> GemmShape:
+    return GemmShape(whole_number("m", m), whole_number("n", n), whole_number("k", k))
 
 
 def device_of(gpu: Gpu | str, dtype: object, tensor_cores: bool = True, partition: str | None = None) -> Device:

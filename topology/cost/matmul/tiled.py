@@ -4,7 +4,7 @@ from functools import cache
 from math import ceil, inf, sqrt
 from typing import NamedTuple
 
-from topology.cost.matmul.problem import Device, Kernel, MatmulCost, Shape, Tile, overlapped
+from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost, Tile, overlapped
 from topology.hardware.fits import fitted
 
 _SUB_CORES, _MAX_BLOCKS, _MAX_WARPS, _MAX_THREADS = 4, 32, 64, 1024
@@ -110,7 +110,7 @@ def _step(device: Device, tile: Tile, kernel: Kernel, work: float, p: Parameters
     )
 
 
-def cost(device: Device, shape: Shape, tile: Tile, kernel: Kernel, p: Parameters) -> MatmulCost:
+def cost(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel, p: Parameters) -> MatmulCost:
     if cause := obstacle(device, tile, kernel):
         return MatmulCost(inf, inf, inf, inf, 0.0, cause)
     tiles_m, tiles_n = ceil(shape.m / tile.block_m), ceil(shape.n / tile.block_n)
@@ -152,7 +152,7 @@ def cost(device: Device, shape: Shape, tile: Tile, kernel: Kernel, p: Parameters
     return MatmulCost(time_us, parts["compute"], parts["load"], parts["store"], occupancy, bound)
 
 
-def _dram_bytes(device: Device, shape: Shape, tiles_m: int) -> float:
+def _dram_bytes(device: Device, shape: GemmShape, tiles_m: int) -> float:
     """Each group of tile rows reads all of w, and what L2 cannot keep comes from DRAM again."""
     x, w = (side * shape.k * device.element_bytes for side in (shape.m, shape.n))
     missed = max(0.0, 1 - device.l2_bytes / w)

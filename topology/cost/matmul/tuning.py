@@ -8,12 +8,12 @@ from typing import Any
 
 from topology.cost.limits import dtype_name, limits
 from topology.cost.matmul import tiled
-from topology.cost.matmul.problem import Device, Kernel, Shape, Tile, device_of, shape_of, whole_number
+from topology.cost.matmul.problem import Device, GemmShape, Kernel, Tile, device_of, shape_of, whole_number
 from topology.model.devices import Gpu
 from topology.model.errors import TopologyError
 
 _STAGE_COUNTS_KEPT = 2
-_LARGE = Shape(8192, 8192, 8192)
+_LARGE = GemmShape(8192, 8192, 8192)
 
 
 def candidate_tiles(kind: str = "all") -> list[Tile]:
@@ -35,11 +35,11 @@ def candidate_tiles(kind: str = "all") -> list[Tile]:
     return compute * (kind != "io") + io * (kind != "compute")
 
 
-def _time_us(device: Device, shape: Shape, tile: Tile, kernel: Kernel) -> float:
+def _time_us(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel) -> float:
     return tiled.cost(device, shape, tile, kernel, tiled.parameters_of(device.generation)).time_us
 
 
-def _prune(device: Device, shape: Shape, tiles: Iterable[Tile], kernel: Kernel) -> list[Tile]:
+def _prune(device: Device, shape: GemmShape, tiles: Iterable[Tile], kernel: Kernel) -> list[Tile]:
     """Those that can run and, of those that differ only in stages, the best. The fastest come first."""
     fitting = [tile for tile in dict.fromkeys(tiles) if not tiled.obstacle(device, tile, kernel)]
     fitting.sort(key=lambda tile: (_time_us(device, shape, tile, kernel), abs(tile.num_stages - 2)))
@@ -112,7 +112,7 @@ def prune_configs_by(
         dtype_name(dtype)
     fused, find_gpu = kernel or Kernel(), _this_gpu if gpu is None else lambda: (gpu, None)
 
-    def problem(arguments: Mapping[str, Any]) -> tuple[Device, Shape]:
+    def problem(arguments: Mapping[str, Any]) -> tuple[Device, GemmShape]:
         found, partition = find_gpu()
         # An empty batch is a valid launch, and any tile will do for it.
         shape = shape_of(*(size or 1 for size in _values(arguments, sizes)))

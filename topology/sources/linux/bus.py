@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from topology.sources import pci, values
 from topology.sources.facts import DeviceFacts, GpuFacts
-from topology.system.door import System
+from topology.system.interface import System
 
 DEVICES = "/sys/bus/pci/devices"
 _ROOT = re.compile(r"pci[0-9a-f]{4,}:[0-9a-f]{2}")

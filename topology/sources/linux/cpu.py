@@ -7,7 +7,7 @@ from typing import Any
 
 from topology.hardware.cpus import ARM_CORES, fp64_per_cycle
 from topology.sources import values
-from topology.system.door import System
+from topology.system.interface import System
 
 _CPUS = "/sys/devices/system/cpu"
 _NODES = "/sys/devices/system/node"

@@ -5,7 +5,7 @@ from topology.sources import pci, values
 from topology.sources.facts import NicFacts
 from topology.sources.linux.bus import Bus, owner
 from topology.sources.linux.cpu import numbered
-from topology.system.door import System
+from topology.system.interface import System
 
 _RDMA = "/sys/class/infiniband"
 _NET = "/sys/class/net"

@@ -7,7 +7,7 @@ from topology.sources.facts import Facts
 from topology.sources.linux.bus import Bus
 from topology.sources.linux.cpu import read_cpu, read_numa_cpus
 from topology.sources.linux.nics import read_nics
-from topology.system.door import System
+from topology.system.interface import System
 
 
 def probe_linux(system: System, origin: str, known_gpus: set[str]) -> tuple[Facts, bool]:

@@ -1,0 +1,1 @@
+"""Running every probe on a machine, and every reader on saved files."""

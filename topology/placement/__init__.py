@@ -1,0 +1,1 @@
+"""Meshes of ranks, and the search for the order that suits the hardware."""

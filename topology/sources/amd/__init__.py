@@ -1,1 +1,0 @@
-"""Facts from KFD, rocminfo, rocm-smi and amd-smi."""

@@ -1,1 +1,0 @@
-"""Facts from NVML and nvidia-smi."""

@@ -1,0 +1,14 @@
+"""The makers of GPUs. Each has a folder here, and the rest of the package knows it only by its `Vendor` record."""
+
+from topology.vendors.amd import AMD
+from topology.vendors.nvidia import NVIDIA
+from topology.vendors.vendor import Vendor
+
+VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
+
+_UNNAMED = Vendor(name="", label="unknown")
+
+
+def vendor_named(name: str | None) -> Vendor:
+    """The record of a GPU's `vendor`. A GPU whose evidence names no vendor gets a neutral one."""
+    return VENDORS[name] if name else _UNNAMED

@@ -1,0 +1,182 @@
+"""The gateway to NVML: every call passes here, and comes back as plain data or an error code.
+
+A device is named by its index ("0"), and a MIG slice by both of its indices ("0/3"), because NVML's
+handles can be neither compared nor stored.
+"""
+
+import ctypes
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from topology.system import interface
+from topology.system.deadline import Deadline
+from topology.system.interface import NvmlAnswer
+
+# Calls that take a device and integers, and return a number, a string or a list: our name, and NVML's.
+_PLAIN = {
+    "name": "Name",
+    "uuid": "UUID",
+    "vbios": "VbiosVersion",
+    "capability": "CudaComputeCapability",
+    "cores": "NumGpuCores",
+    "bus_bits": "MemoryBusWidth",
+    "clock": "ClockInfo",
+    "max_clock": "MaxClockInfo",
+    "pcie_gen": "MaxPcieLinkGeneration",
+    "pcie_width": "CurrPcieLinkWidth",
+    "pcie_max_width": "MaxPcieLinkWidth",
+    "cpu_mask": "CpuAffinity",
+    "numa_mask": "MemoryAffinity",
+    "link_state": "NvLinkState",
+    "link_remote_type": "NvLinkRemoteDeviceType",
+    "gpu_instance": "GpuInstanceId",
+    "compute_instance": "ComputeInstanceId",
+    "mig_mode": "MigMode",
+    "mig_slots": "MaxMigDeviceCount",
+}
+_UNION_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
+_FABRIC_FIELDS: list[Any] = [
+    ("cluster", ctypes.c_ubyte * 16),
+    ("status", ctypes.c_uint),
+    ("clique", ctypes.c_uint),
+    ("state", ctypes.c_ubyte),
+]
+
+
+# Most releases of the bindings lay these two out wrongly, and then read every state as "unsupported".
+class _FabricV1(ctypes.Structure):
+    _fields_ = _FABRIC_FIELDS
+
+
+class _FabricV2(ctypes.Structure):
+    _fields_ = [("version", ctypes.c_uint), *_FABRIC_FIELDS, ("health", ctypes.c_uint)]
+
+
+class _Calls:
+    """The calls that need more than a change of name."""
+
+    def __init__(self) -> None:
+        import pynvml
+
+        self.api = pynvml
+        self._handles: dict[str, Any] = {}
+
+    def answer(self, call: str, arguments: tuple[Any, ...]) -> NvmlAnswer:
+        try:
+            if call in _PLAIN:
+                function = getattr(self.api, f"nvmlDeviceGet{_PLAIN[call]}")
+                value = function(self._handle(arguments[0]), *arguments[1:])
+            else:
+                value = getattr(self, call)(*arguments)
+        except self.api.NVMLError as error:
+            return NvmlAnswer(error.value, self.api.NVMLError._errcode_to_string.get(error.value, "error"))
+        except AttributeError:  # bindings older than the call
+            return NvmlAnswer(interface.NVML_FUNCTION_NOT_FOUND, "Function Not Found")
+        except UnicodeDecodeError:  # as names were under WSL with driver 555
+            return NvmlAnswer(interface.NVML_UNKNOWN, "Unreadable Text")
+        return NvmlAnswer(interface.NVML_OK, list(value) if isinstance(value, tuple | ctypes.Array) else value)
+
+    def _handle(self, device: str) -> Any:
+        if device not in self._handles:
+            gpu, _, slot = device.partition("/")
+            if slot:
+                handle = self.api.nvmlDeviceGetMigDeviceHandleByIndex(self._handle(gpu), int(slot))
+            else:
+                handle = self.api.nvmlDeviceGetHandleByIndex(int(gpu))
+            self._handles[device] = handle
+        return self._handles[device]
+
+    def init(self) -> None:
+        self.api.nvmlInit()
+
+    def shutdown(self) -> None:
+        self.api.nvmlShutdown()
+
+    def count(self) -> Any:
+        return self.api.nvmlDeviceGetCount()
+
+    def driver(self) -> Any:
+        return self.api.nvmlSystemGetDriverVersion()
+
+    def cuda(self) -> Any:
+        return self.api.nvmlSystemGetCudaDriverVersion()
+
+    def open(self, device: str) -> None:
+        self._handle(device)
+
+    def memory(self, device: str) -> Any:
+        return self.api.nvmlDeviceGetMemoryInfo(self._handle(device)).total
+
+    def pci(self, device: str) -> list[int]:
+        return _pci_numbers(self.api.nvmlDeviceGetPciInfo(self._handle(device)))
+
+    def link_remote_pci(self, device: str, link: int) -> list[int]:
+        return _pci_numbers(self.api.nvmlDeviceGetNvLinkRemotePciInfo(self._handle(device), link))
+
+    def field(self, device: str, field: int, scope: int) -> Any:
+        (entry,) = self.api.nvmlDeviceGetFieldValues(self._handle(device), [(field, scope)])
+        if entry.nvmlReturn or entry.valueType >= len(_UNION_MEMBERS):  # a failed field does not raise
+            raise self.api.NVMLError(entry.nvmlReturn or interface.NVML_UNKNOWN)
+        return getattr(entry.value, _UNION_MEMBERS[entry.valueType])
+
+    def ancestor(self, a: str, b: str) -> Any:
+        return self.api.nvmlDeviceGetTopologyCommonAncestor(self._handle(a), self._handle(b))
+
+    def peer_status(self, a: str, b: str, capability: int) -> Any:
+        return self.api.nvmlDeviceGetP2PStatus(self._handle(a), self._handle(b), capability)
+
+    def slice_sms(self, device: str) -> Any:
+        return self.api.nvmlDeviceGetAttributes(self._handle(device)).multiprocessorCount
+
+    def fabric(self, device: str) -> list[Any]:
+        info: ctypes.Structure = _FabricV2(version=2 << 24 | ctypes.sizeof(_FabricV2))
+        try:
+            self.api.nvmlDeviceGetGpuFabricInfoV(self._handle(device), ctypes.byref(info))
+        except (self.api.NVMLError, AttributeError):  # drivers before 550
+            info = _FabricV1()
+            self.api.nvmlDeviceGetGpuFabricInfo(self._handle(device), ctypes.byref(info))
+        return [info.state, info.status, bytes(info.cluster).hex(), info.clique]
+
+
+def _pci_numbers(info: Any) -> list[int]:
+    """The text members can be unprintable, so only the integers are read."""
+    return [info.domain, info.bus, info.device, info.pciDeviceId]
+
+
+class Gateway:
+    """Makes the calls on a thread of its own, which is abandoned if one of them never returns."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._calls = _Calls()
+        self._jobs: queue.SimpleQueue[Callable[[], NvmlAnswer] | None] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[NvmlAnswer | Exception] = queue.SimpleQueue()
+        self._hung: NvmlAnswer | None = None
+        threading.Thread(target=self._serve, name="nvml", daemon=True).start()
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            try:
+                self._answers.put(job())
+            except Exception as error:
+                self._answers.put(error)
+
+    def ask(self, call: str, *arguments: int | str) -> NvmlAnswer:
+        if self._hung:
+            return self._hung
+        self._jobs.put(lambda: self._calls.answer(call, arguments))
+        for wait_s in self._deadline.slices():
+            with suppress(queue.Empty):
+                answer = self._answers.get(timeout=wait_s)
+                if isinstance(answer, Exception):
+                    raise answer
+                return answer
+        about = f" about GPU {arguments[0]}" if arguments else ""
+        self._hung = NvmlAnswer(interface.NVML_HUNG, f"NVML did not answer the {call} call{about} in time")
+        return self._hung
+
+    def close(self) -> None:
+        self._jobs.put(None)
