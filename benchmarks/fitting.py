@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-from topology.hardware.catalogue import DATA
+from topology.hardware import DATA
 
 MEASURED = Path(__file__).parents[2] / "shared/measured"
 

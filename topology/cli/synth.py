@@ -5,7 +5,7 @@ from typing import get_args
 
 from topology.cli import inputs
 from topology.cluster.synthesis import FabricShape, multiply, synthesize
-from topology.hardware.catalogue import Wiring
+from topology.hardware.datasheets import Wiring
 from topology.model.devices import Network
 from topology.model.errors import TopologyError
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from topology.hardware.catalogue import Product, Wiring
+from topology.hardware.datasheets import Product, Wiring
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.catalogue_rates import as_product, with_catalogue_rates
 from topology.host.tree import links_between_cpus, pcie_link

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from topology.cluster.blueprint import blueprint, usual_nic_gbit_s
-from topology.hardware.catalogue import Wiring, product
+from topology.hardware.catalogue import product
+from topology.hardware.datasheets import Wiring
 from topology.model.devices import Network, Nic
 from topology.model.document import Topology, assemble, require_complete
 from topology.model.errors import MissingFigureError, TopologyError, warn

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from topology.hardware.catalogue import Architecture, Catalogue, Dtype, architecture, catalogue, identify, product
+from topology.hardware.catalogue import Catalogue, architecture, catalogue, identify, product
+from topology.hardware.datasheets import Architecture, Dtype
 from topology.hardware.partitions import could_have, partition_share
 from topology.hardware.peaks import datasheet_peaks, tensor_ops
 from topology.model.devices import Gpu, Partition

@@ -1,179 +1,229 @@
-"""Products and architectures, as validated data that a site can extend.
+"""The catalogue of products and architectures: the vendors' own files, with a site's laid over them.
 
-`GPUTOPO_CATALOGUE` names files shaped like those in `data/`. An entry with a new key is added; one with a
-known key corrects the fields that it gives.
+`GPUTOPO_CATALOGUE` names a site's files, which are shaped like the vendors'. An entry with a new key is added; one
+with a known key corrects the fields that it gives.
 """
 
 import json
 import os
 import re
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Any, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
+from topology.hardware.datasheets import Architecture, Product
 from topology.model.encoding import decode
 from topology.model.errors import TopologyError
 from topology.model.files import read_file
-from topology.model.record import Count, Index, Name, Positive, Record, first_fault
+from topology.model.record import Record, first_fault
+from topology.model.vendor_table import VendorFacts, known_vendors
 
-Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
-Wiring = Literal["switch", "mesh", "cube", "pairs", "pcie"]
-DATA = os.path.join(os.path.dirname(__file__), "data")
-_VENDOR_WORDS = re.compile(r"^((nvidia|amd|tesla|instinct|geforce)-)+")
-
-
-class Architecture(Record):
-    """Operations are per SM (or CU) and clock, and a multiply-add is two. `l2_mib` is the largest part's."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    arch: Name
-    generation: Name
-    cores_per_sm: Count
-    vector_ops: dict[Dtype, Positive]
-    tensor_ops: dict[Dtype, Positive]
-    shared_kib_per_sm: Count
-    shared_kib_per_block: Count
-    shared_banks: Count = 32
-    memory_transfers: Count = 2
-    link_gbyte_s: Positive | None = None
-    l2_mib: Positive | None = None
-    l2_banks: Count | None = None
-    l2_mib_per_die: Count | None = None
-    cus_per_sqc: Count | None = None
-
-
-class Product(Record):
-    """A datasheet. Rates are dense, and links are NVLink or xGMI, each in one direction.
-
-    `mhz` and `tensor_mhz` are the clocks behind the published peaks, which can be below the driver's
-    maximum. `wiring` is the usual one: a "pcie" product with links takes an optional bridge.
-    `rack_nvlink` marks a GPU whose NVLink can span hosts. `unconfirmed` lists the fields that no
-    source confirms.
-    """
-
-    model_config = ConfigDict(extra="forbid")
-
-    key: Name
-    names: tuple[str, ...] = ()
-    pci_ids: tuple[str, ...] = ()
-    arch: Annotated[str, Field(pattern=r"^(sm_[0-9]+|gfx[0-9a-f]+)$")]
-    sm_count: Count | None = None
-    compute_dies: Count | None = None
-    mhz: Positive | None = None
-    tensor_mhz: Positive | None = None
-    rate_class: Literal["full", "geforce", "half", "capped"] = "full"
-    memory_gib: Positive
-    memory_gbyte_s: Positive
-    vector_tflops: dict[Dtype, Positive]
-    tensor_tflops: dict[Dtype, Positive] = {}
-    pcie_gen: Count | None = None
-    links: Index = 0
-    link_gbyte_s: Positive | None = None
-    links_per_peer: Count | None = None
-    wiring: Wiring = "pcie"
-    c2c_gbyte_s: Positive | None = None
-    rack_nvlink: bool = False
-    sources: tuple[str, ...] = ()
-    unconfirmed: tuple[str, ...] = ()
+_MAX_FILE_BYTES = 16 << 20
+_MOST_SUGGESTIONS = 4
+# What only the model of Triton kernels needs, and few sites know. A new architecture has its nearest relative's.
+_KERNEL_FIELDS = (
+    "wave_size",
+    "registers_per_sm",
+    "registers_per_thread",
+    "async_copy",
+    "stages_in_shared_memory",
+    "tensor_cores_read_shared_memory",
+)
+_Entry = TypeVar("_Entry", Architecture, Product)
 
 
 class Catalogue(Record):
-    model_config = ConfigDict(extra="forbid")
+    """All known architectures and products."""
 
-    sources: tuple[str, ...] = ()
     architectures: tuple[Architecture, ...] = ()
     products: tuple[Product, ...] = ()
 
 
 def catalogue() -> Catalogue:
-    return _load(os.environ.get("GPUTOPO_CATALOGUE", ""))
-
-
-@lru_cache(maxsize=4)
-def _load(site_files: str) -> Catalogue:
-    tables: dict[str, dict[str, Any]] = {"architectures": {}, "products": {}}
-    ours = [os.path.join(DATA, f"{table}.json") for table in tables]
-    for path in (*ours, *filter(None, site_files.split(os.pathsep))):
-        try:
-            _overlay(tables, json.loads(decode(read_file(path, 16 << 20))), site=path not in ours)
-        except (ValueError, RecursionError) as error:
-            cause = first_fault(error) if isinstance(error, ValidationError) else error
-            raise TopologyError(f"{path}: not a valid catalogue: {cause}") from None
-    return Catalogue.model_construct(None, **{name: tuple(table.values()) for name, table in tables.items()})
-
-
-def _overlay(tables: dict[str, dict[str, Any]], data: object, site: bool) -> None:
-    if not isinstance(data, dict) or data.keys() - Catalogue.model_fields.keys():
-        raise ValueError('expected an object with "products" or "architectures"')
-    for name, identity, model in (("architectures", "arch", Architecture), ("products", "key", Product)):
-        entries = data.get(name, [])
-        if not isinstance(entries, list) or not all(isinstance(e, dict) and identity in e for e in entries):
-            raise ValueError(f'"{name}" must be a list of objects, each with its "{identity}"')
-        for entry in entries:
-            key = _plain(str(entry[identity]))
-            fields = dict(tables[name].get(key, ()))
-            for field, value in entry.items():
-                both_tables = isinstance(value, dict) and isinstance(fields.get(field), dict)
-                fields[field] = fields[field] | value if both_tables else value
-            if known := tables[name].get(key):  # it keeps its spelling, which other tables know it by
-                fields[identity] = getattr(known, identity)
-            if site and model is Product and "sources" not in entry:
-                fields["sources"] = (*fields.get("sources", ()), "the site's catalogue")
-            try:
-                tables[name][key] = model.model_validate(fields)
-            except ValidationError as error:
-                raise ValueError(f"{entry[identity]}: {first_fault(error)}") from None
-    if site:
-        _take_names(tables["products"], data.get("products", []))
-
-
-def _take_names(products: dict[str, Product], entries: list[dict[str, Any]]) -> None:
-    """Driver names and PCI ids that a site gives to one product no longer mean another."""
-    taken = {_plain(name) for entry in entries for name in (*entry.get("names", ()), *entry.get("pci_ids", ()))}
-
-    def left(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name for name in names if _plain(name) not in taken)
-
-    for key in products.keys() - {_plain(str(entry["key"])) for entry in entries}:
-        products[key] = products[key].replace(names=left(products[key].names), pci_ids=left(products[key].pci_ids))
-
-
-def _plain(name: str) -> str:
-    """Old drivers leave the vendor out of a name, and people vary its case and separators."""
-    return _VENDOR_WORDS.sub("", "-".join(re.findall(r"[a-z0-9]+", name.lower())))
-
-
-def _index(known: Catalogue) -> dict[str, list[Product]]:
-    index: dict[str, list[Product]] = {}
-    for entry in known.products:
-        bare_ids = (pci_id.partition(":")[2] for pci_id in entry.pci_ids)
-        for name in dict.fromkeys(map(_plain, (entry.key, *entry.names, *entry.pci_ids, *bare_ids))):
-            index.setdefault(name, []).append(entry)
-    return index
+    """The catalogue, as `GPUTOPO_CATALOGUE` makes it now."""
+    return _load(known_vendors(), os.environ.get("GPUTOPO_CATALOGUE", ""))
 
 
 def identify(name: str | None, pci_id: str | None = None, sm_count: int | None = None) -> Product | None:
     """The product with this whole name or, failing that, this PCI id. "GH200" is never taken for "H200"."""
-    index = catalogue().derive(_index)
-    found = index.get(_plain(name or "")) or index.get(_plain(pci_id or "")) or []
-    # The MI250 and MI250X share names and ids, and differ in their CUs.
-    return next((entry for entry in found if entry.sm_count == sm_count), found[0] if found else None)
+    index = catalogue().derive(_products_by_name)
+    found = index.get(_plain(name or "")) or index.get(_plain(pci_id or ""))
+    if not found:
+        return None
+    for entry in found:  # the MI250 and MI250X share names and ids, and differ in their CUs
+        if entry.sm_count == sm_count:
+            return entry
+    return found[0]
 
 
 def product(name: str) -> Product:
-    """The product with this key, driver name or PCI id."""
-    if found := identify(name) or identify(name.lower().replace("0x", "")):
+    """The product with this key, driver name or PCI id. If there is none, the error suggests some."""
+    found = identify(name) or identify(name.lower().replace("0x", ""))
+    if found:
         return found
-    from difflib import get_close_matches
-
-    index, plain = catalogue().derive(_index), _plain(name)
-    near = [known for known in index if known.startswith(f"{plain}-")] or get_close_matches(plain, index, 6, 0.5)
-    keys = list(dict.fromkeys(index[known][0].key for known in near))[:4]
+    keys = _nearest_keys(name)
     hint = f"the nearest are {', '.join(keys)}" if keys else "`gputopo specs --list` names them all"
     raise TopologyError(f"no GPU in the catalogue is called {name!r}; {hint}")
 
 
 def architecture(arch: str | None) -> Architecture | None:
-    return next((entry for entry in catalogue().architectures if entry.arch == arch), None)
+    """The catalogue's entry for an architecture, if it has one."""
+    for entry in catalogue().architectures:
+        if entry.arch == arch:
+            return entry
+    return None
+
+
+def vendor_of(model: Product) -> str | None:
+    """The name of a product's vendor. A site's product of a site's architecture may have none."""
+    entry = architecture(model.arch)
+    return entry.vendor if entry else _vendor_by_pattern(model.arch)
+
+
+def _vendor_by_pattern(arch: str) -> str | None:
+    for vendor in known_vendors():
+        if vendor.architectures and re.fullmatch(vendor.architectures, arch):
+            return vendor.name
+    return None
+
+
+def _plain(name: str) -> str:
+    """A name in the form that lookups compare. Old drivers leave the vendor out, and people vary case and dashes."""
+    words = re.findall(r"[a-z0-9]+", name.lower())
+    prefixes = _name_prefixes(known_vendors())
+    while len(words) > 1 and words[0] in prefixes:
+        del words[0]
+    return "-".join(words)
+
+
+@lru_cache(maxsize=1)
+def _name_prefixes(vendors: tuple[VendorFacts, ...]) -> set[str]:
+    return {word for vendor in vendors for word in vendor.name_prefixes}
+
+
+def _products_by_name(known: Catalogue) -> dict[str, list[Product]]:
+    index: dict[str, list[Product]] = {}
+    for entry in known.products:
+        device_ids = [pci_id.partition(":")[2] for pci_id in entry.pci_ids]
+        names = (entry.key, *entry.names, *entry.pci_ids, *device_ids)
+        for name in dict.fromkeys(map(_plain, names)):
+            index.setdefault(name, []).append(entry)
+    return index
+
+
+def _nearest_keys(name: str) -> list[str]:
+    from difflib import get_close_matches
+
+    index = catalogue().derive(_products_by_name)
+    plain = _plain(name)
+    near = [known for known in index if known.startswith(f"{plain}-")]
+    if not near:
+        near = get_close_matches(plain, index, n=6, cutoff=0.5)
+    keys = dict.fromkeys(index[known][0].key for known in near)
+    return list(keys)[:_MOST_SUGGESTIONS]
+
+
+@lru_cache(maxsize=4)
+def _load(vendors: tuple[VendorFacts, ...], site_files: str) -> Catalogue:
+    own_files = [vendor.catalogue for vendor in vendors if vendor.catalogue]
+    tables = _Tables()
+    for path in (*own_files, *filter(None, site_files.split(os.pathsep))):
+        content = read_file(path, _MAX_FILE_BYTES)
+        try:
+            if path in own_files:
+                tables.lay_over(json.loads(content), from_site=False)
+            else:
+                tables.lay_over(json.loads(decode(content)), from_site=True)
+        except (ValueError, RecursionError) as error:
+            raise TopologyError(f"{path}: not a valid catalogue: {error}") from None
+    architectures, products = tuple(tables.architectures.values()), tuple(tables.products.values())
+    return Catalogue.model_construct(architectures=architectures, products=products)
+
+
+class _Tables:
+    """The catalogue while its files are read. Entries are kept under the plain form of their key."""
+
+    def __init__(self) -> None:
+        self.architectures: dict[str, Architecture] = {}
+        self.products: dict[str, Product] = {}
+
+    def lay_over(self, data: object, from_site: bool) -> None:
+        """Add one file's entries. Raises ValueError for a file of the wrong shape."""
+        if not isinstance(data, dict) or data.keys() - {"sources", "architectures", "products"}:
+            raise ValueError('expected an object with "products" or "architectures"')
+        for entry in _entries(data, "architectures", "arch"):
+            self._add_architecture(entry)
+        products = _entries(data, "products", "key")
+        for entry in products:
+            self._add_product(entry, from_site)
+        if from_site:
+            self._take_names(products)
+
+    def _add_architecture(self, entry: dict[str, Any]) -> None:
+        key = _plain(str(entry["arch"]))
+        fields = _corrected(self.architectures.get(key), entry, "arch")
+        if not fields.get("vendor"):
+            fields["vendor"] = _vendor_by_pattern(str(fields["arch"]))
+        relative = self._nearest_relative(fields.get("generation"), fields["vendor"])
+        if relative:
+            for name in _KERNEL_FIELDS:
+                fields.setdefault(name, getattr(relative, name))
+        self.architectures[key] = _validated(Architecture, fields, entry["arch"])
+
+    def _nearest_relative(self, generation: object, vendor: object) -> Architecture | None:
+        """The vendor's newest architecture of this generation, or else its newest of all."""
+        own = [known for known in self.architectures.values() if vendor and known.vendor == vendor]
+        same_generation = [known for known in own if known.generation == generation]
+        relatives = same_generation or own
+        return relatives[-1] if relatives else None
+
+    def _add_product(self, entry: dict[str, Any], from_site: bool) -> None:
+        key = _plain(str(entry["key"]))
+        fields = _corrected(self.products.get(key), entry, "key")
+        if from_site and "sources" not in entry:
+            fields["sources"] = (*fields.get("sources", ()), "the site's catalogue")
+        added = _validated(Product, fields, entry["key"])
+        is_listed = any(known.arch == added.arch for known in self.architectures.values())
+        if not is_listed and not _vendor_by_pattern(added.arch):
+            raise ValueError(f'{entry["key"]}: arch: {added.arch!r} is unknown; add it under "architectures"')
+        self.products[key] = added
+
+    def _take_names(self, entries: list[dict[str, Any]]) -> None:
+        """Driver names and PCI ids that a site gives to one product no longer mean another."""
+        taken: set[str] = set()
+        for entry in entries:
+            taken.update(map(_plain, (*entry.get("names", ()), *entry.get("pci_ids", ()))))
+        given = {_plain(str(entry["key"])) for entry in entries}
+        for key in self.products.keys() - given:
+            other = self.products[key]
+            names = tuple(name for name in other.names if _plain(name) not in taken)
+            pci_ids = tuple(pci_id for pci_id in other.pci_ids if _plain(pci_id) not in taken)
+            self.products[key] = other.replace(names=names, pci_ids=pci_ids)
+
+
+def _entries(data: dict[str, Any], table: str, key_field: str) -> list[dict[str, Any]]:
+    entries = data.get(table, [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) and key_field in entry for entry in entries):
+        raise ValueError(f'"{table}" must be a list of objects, each with its "{key_field}"')
+    return entries
+
+
+def _corrected(known: Record | None, entry: dict[str, Any], key_field: str) -> dict[str, Any]:
+    """A known entry's fields, with those that a later file gives. A table of rates is corrected dtype by dtype."""
+    if known is None:
+        return dict(entry)
+    fields = dict(known)
+    for name, value in entry.items():
+        if isinstance(value, dict) and isinstance(fields.get(name), dict):
+            fields[name] = fields[name] | value
+        elif name != key_field:  # the key keeps its spelling, which other tables know it by
+            fields[name] = value
+    return fields
+
+
+def _validated(kind: type[_Entry], fields: dict[str, Any], name: object) -> _Entry:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(f"{name}: {first_fault(error)}") from None

@@ -5,7 +5,7 @@ import os
 from functools import cache
 from typing import Any
 
-from topology.hardware.catalogue import DATA
+from topology.hardware import DATA
 
 
 @cache

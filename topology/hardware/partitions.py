@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from topology.hardware.catalogue import Product
+from topology.hardware.datasheets import Product
 from topology.model.devices import Gpu, Partition
 
 _MIG_PROFILE = re.compile(r"(?:([0-9])c\.)?([0-9])g\.([0-9]{1,3})gb.*")

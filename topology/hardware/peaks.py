@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from topology.hardware.catalogue import Architecture, Dtype, Product, architecture
+from topology.hardware.catalogue import architecture
+from topology.hardware.datasheets import TENSOR_SHARES, Architecture, Dtype, Product
 from topology.model.devices import Gpu, Peaks
 from topology.model.record import Basis
-
-# GeForce parts run these at half rate when they accumulate in FP32, as training does.
-_HALVED_ON_GEFORCE = ("tf32", "fp16", "bf16", "fp8")
+from topology.model.vendor_table import known_vendors
 
 
 def rates_from_clocks(ops: Mapping[Dtype, float], sm_count: int | None, mhz: float | None) -> dict[str, float]:
@@ -17,14 +16,24 @@ def rates_from_clocks(ops: Mapping[Dtype, float], sm_count: int | None, mhz: flo
 
 
 def tensor_ops(arch: Architecture, rate_class: str) -> dict[Dtype, float]:
-    """Operations per SM and clock. The capability alone does not fix them: some products are cut down."""
+    """Operations per SM and clock on tensor cores. The architecture alone does not fix them: some products are cut."""
+    share = TENSOR_SHARES.get(rate_class, 1.0)
+    ops = {dtype: count * share for dtype, count in arch.tensor_ops.items()}
+    for vendor in known_vendors():
+        halved = vendor.halved_tensor_rates.get(rate_class, ())
+        for dtype in ops:
+            if dtype in halved:
+                ops[dtype] /= 2
+    return ops
 
-    def share(dtype: str) -> float:
-        if rate_class == "geforce":
-            return 0.5 if dtype in _HALVED_ON_GEFORCE else 1.0
-        return {"half": 0.5, "capped": 0.25}.get(rate_class, 1.0)
 
-    return {dtype: count * share(dtype) for dtype, count in arch.tensor_ops.items()}
+def rate_class_by_name(model: str | None) -> str:
+    """The rate class of a GPU that the catalogue lacks, as far as its name gives it away."""
+    for vendor in known_vendors():
+        for product_line in vendor.halved_tensor_rates:
+            if product_line in (model or "").lower():
+                return product_line
+    return "full"
 
 
 def datasheet_peaks(product: Product, basis: Basis = "catalogue") -> Peaks:
@@ -47,7 +56,7 @@ def derived_peaks(gpu: Gpu) -> Peaks | None:
     arch = architecture(gpu.arch)
     if arch is None:
         return None
-    rate_class = "geforce" if "geforce" in (gpu.model or "").lower() else "full"
+    rate_class = rate_class_by_name(gpu.model)
     vector = rates_from_clocks(arch.vector_ops, gpu.sm_count, gpu.max_sm_mhz)
     tensor = rates_from_clocks(tensor_ops(arch, rate_class), gpu.sm_count, gpu.max_sm_mhz)
     memory = reported_memory_gbyte_s(gpu)

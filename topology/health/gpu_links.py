@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from topology.hardware.catalogue import Product, identify
+from topology.hardware.catalogue import identify
+from topology.hardware.datasheets import Product
 from topology.model.devices import Gpu
 from topology.model.finding import Finding, Severity, loss
 from topology.model.layout import Layout

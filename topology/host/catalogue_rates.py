@@ -1,6 +1,7 @@
 """Writing the catalogue's figures into a layout, so that the file stands alone."""
 
-from topology.hardware.catalogue import Product, architecture, identify
+from topology.hardware.catalogue import architecture, identify
+from topology.hardware.datasheets import Product
 from topology.hardware.peaks import datasheet_peaks, derived_peaks
 from topology.model.devices import Gpu
 from topology.model.errors import warn

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from topology.model.errors import warn
-from topology.model.layout import NodeKind
+from topology.model.vocabulary import NodeKind
 from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, GpuFacts, Hop, Pair
 
 _D = TypeVar("_D", bound=DeviceFacts)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
-from topology.hardware.catalogue import Product, architecture, identify
+from topology.hardware.catalogue import architecture, identify
+from topology.hardware.datasheets import Product
 from topology.host.inference import switched_groups
 from topology.host.tree import Tree
-from topology.model.layout import Link, LinkKind, Node
+from topology.model.layout import Link, Node
+from topology.model.vocabulary import LinkKind
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Pair
 from topology.sources.pci import HIDDEN_SWITCH
 

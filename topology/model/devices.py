@@ -3,10 +3,10 @@
 from typing import Literal
 
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
+from topology.model.vocabulary import VendorName
 
 Network = Literal["infiniband", "roce", "efa", "slingshot", "tcp"]
 NicRole = Literal["compute", "storage", "management"]
-Vendor = Literal["nvidia", "amd"]
 
 
 class Cpu(Record):
@@ -87,7 +87,7 @@ class Gpu(GpuState):
     """
 
     id: Name
-    vendor: Vendor | None = None
+    vendor: VendorName | None = None
     model: str | None = None
     product: str | None = None
     pci: str | None = None

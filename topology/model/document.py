@@ -16,8 +16,8 @@ from topology.model.layout import Layout
 from topology.model.names import name_some
 from topology.model.ranks import Rank, name_spans, ranks_of
 from topology.model.record import Record
+from topology.model.vocabulary import FIRST_VERSION, Version
 
-VERSION = 1
 MAX_WORLD_SIZE = 1 << 24
 
 
@@ -25,7 +25,7 @@ class Topology(Record):
     """Hosts, the layouts they share, and the network. With no fabric, one non-blocking network is assumed."""
 
     format: Literal["gputopo"] = "gputopo"
-    version: Literal[1] = 1
+    version: Version = FIRST_VERSION
     world_size: Annotated[int, Field(gt=0, le=MAX_WORLD_SIZE)] | None = None
     layouts: dict[str, Layout]
     hosts: Annotated[tuple[Host, ...], Field(min_length=1)]
@@ -99,12 +99,18 @@ def assemble(hosts: Iterable[Host], **fields: Any) -> Topology:
     for host in hosts:
         layout = layouts.setdefault(host.layout.id, host.layout)
         sharing.append(host if layout is host.layout else host.replace(layout=layout))
-    return Topology.model_construct(layouts=layouts, hosts=tuple(sharing), **fields)
+    version = format_version(layouts.values())
+    return Topology.model_construct(version=version, layouts=layouts, hosts=tuple(sharing), **fields)
+
+
+def format_version(layouts: Iterable[Layout]) -> int:
+    """The oldest version of the document that can hold these layouts."""
+    return max((layout.format_version for layout in layouts), default=FIRST_VERSION)
 
 
 def with_hosts(t: Topology, hosts: Iterable[Host]) -> Topology:
     """The same document with other hosts."""
-    kept = {field: getattr(t, field) for field in Topology.model_fields.keys() - {"hosts", "layouts"}}
+    kept = {field: getattr(t, field) for field in Topology.model_fields.keys() - {"version", "hosts", "layouts"}}
     return assemble(hosts, **kept)
 
 

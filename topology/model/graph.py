@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from topology.model.cabling import ASSUMED_NETWORK, Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.host import Host
-from topology.model.layout import Link, LinkKind
+from topology.model.layout import Link
 from topology.model.link_types import SWITCH_HOP_US, link_type
 from topology.model.record import Basis
+from topology.model.vocabulary import LinkKind
 
 if TYPE_CHECKING:
     import networkx

@@ -4,15 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Literal
 
 from pydantic import NonNegativeFloat, model_validator
 
 from topology.model.devices import Cpu, Gpu, Nic
+from topology.model.link_types import link_type, switch_types
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
-
-NodeKind = Literal["cpu", "host_bridge", "pcie_switch", "card", "pcie_unknown", "nvswitch"]
-LinkKind = Literal["nvlink", "xgmi", "c2c", "pcie", "internal", "smp", "net"]
+from topology.model.vocabulary import LinkKind, NodeKind, version_needed
 
 
 class Node(Record):
@@ -75,8 +73,9 @@ class Layout(Record):
         for pair in (*((link.a, link.b) for link in self.links), *self.no_peer_access):
             if missing := [end for end in pair if end not in ids]:
                 raise ValueError(f"a link ends at {missing[0]}, which is no node of the layout")
-        if any(link.kind == "nvlink" and link.count is None for link in self.links):
-            raise ValueError("an NVLink edge needs a count")
+        for link in self.links:
+            if link.count is None and link_type(link.kind).counted:
+                raise ValueError(f"an edge of {link_type(link.kind).links_label} needs a count")
         for start in self.uplinks:
             self.ancestors(start)
         return self
@@ -114,8 +113,14 @@ class Layout(Record):
 
     @cached_property
     def switch_links(self) -> dict[str, Link]:
-        """Each switched GPU's link to its NVSwitches."""
-        return {link.a: link for link in self.links if self.kinds[link.b] == "nvswitch"}
+        """For each GPU that is wired through a switch, such as NVSwitch, its link to that switch."""
+        switches = switch_types()
+        return {link.a: link for link in self.links if self.kinds[link.b] in switches}
+
+    @cached_property
+    def format_version(self) -> int:
+        """The first version of the document that can hold this layout."""
+        return version_needed({gpu.vendor for gpu in self.gpus}, {link.kind for link in self.links})
 
     def hides_links(self, gpus: Iterable[str]) -> bool:
         """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""

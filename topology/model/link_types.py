@@ -39,6 +39,7 @@ class LinkType:
             route's kind ends in it, as in NV18.
         same_to_cpu: Whether a link to a CPU is one of the GPU's ordinary links, and so has their rate.
         count_field: The field of `Gpu` in which a driver's count of active links is stored, if there is one.
+        down_field: Likewise for the count of links that are down.
         plural: What several links are called, if not the label and "links".
     """
 
@@ -53,6 +54,7 @@ class LinkType:
     counted: bool = False
     same_to_cpu: bool = False
     count_field: str | None = None
+    down_field: str | None = None
     plural: str | None = None
 
     @property

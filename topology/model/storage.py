@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from topology.model.document import VERSION, Topology
+from topology.model.document import Topology, format_version
 from topology.model.encoding import decode
 from topology.model.errors import TopologyError
 from topology.model.files import FilePath, read_file, write_file
 from topology.model.record import Record, first_fault
+from topology.model.vocabulary import readable_versions
 
 MAX_DOCUMENT_BYTES = 1 << 30
 _FORMAT_KEY = re.compile(rb'"format"\s*:\s*"gputopo"')
@@ -79,19 +80,20 @@ def _check_header(data: object, origin: str) -> None:
     version = data.get("version")
     if type(version) is not int:
         raise TopologyError(f"{origin}: the format version is missing or not a whole number")
-    if version > VERSION:
-        raise TopologyError(f"{origin}: format version {version} is newer than {VERSION}; upgrade gputopo")
+    newest = readable_versions()[-1]
+    if version > newest:
+        raise TopologyError(f"{origin}: format version {version} is newer than {newest}; upgrade gputopo")
 
 
 def chunks(t: Topology) -> Iterator[str]:
-    yield f'{{\n"format": "gputopo",\n"version": {VERSION}'
+    yield f'{{\n"format": "gputopo",\n"version": {format_version(t.layouts.values())}'
     # These two follow from the rest. They are written for other readers, and ignored by ours.
     yield f',\n"network": "{"fabric" if t.fabric and t.fabric.switches else "assumed non-blocking"}"'
     yield ',\n"problems": '
     yield from _lines(t.problems, "")
     for field, info in Topology.model_fields.items():
         value = getattr(t, field)
-        if value != info.default:
+        if field != "version" and value != info.default:
             yield f',\n"{field}": '
             yield from _spread(value, "")
     yield "\n}\n"

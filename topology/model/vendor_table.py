@@ -6,13 +6,34 @@ This is the only place where a layer reaches one that comes after it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from topology.model.link_types import LinkType
+
+
+class Toolkit(NamedTuple):
+    """A vendor's software stack: the field of `Software` that stores its version, and its name for people."""
+
+    field: str
+    label: str
+
+
+class Identifiers(NamedTuple):
+    """What identifies a site in a vendor's output, beyond the UUIDs, GUIDs and serials that any output may hold.
+
+    Attributes:
+        hex_patterns: Patterns whose only group is an identifier in hex digits, and ends the match.
+        decimal_keys: The keys of "key number" lines that give such an identifier in decimal.
+        folders: Variables that name a folder, which may hold a user's name. Each maps to the usual folder.
+    """
+
+    hex_patterns: tuple[str, ...] = ()
+    decimal_keys: tuple[str, ...] = ()
+    folders: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,10 +46,17 @@ class VendorFacts:
         format_version: The first version of the document that may hold this vendor and its link types.
         link_types: Its own links, between GPUs or from a GPU to its CPU.
         matrix_command: The command that prints how its GPUs are joined, for advice in messages.
+        matrix_shows_nics: Whether that command also shows which NIC is near which GPU.
+        toolkit: The field of `Software` that holds the version of its toolkit, if there is one.
+        variables: The environment variables that its probe and its runtime read. Detection reads no others, so a
+            capture holds no others.
+        identifiers: What an anonymized capture must hide of its output.
         pci_vendor: Its PCI vendor id.
         pci_classes: The PCI classes (class and subclass) under which a device with that id is a GPU.
         architectures: A pattern that matches the whole name of each of its architectures, future ones included.
         name_prefixes: Words in front of a product's name that do not tell it from others, in lower case.
+        halved_tensor_rates: Product lines whose tensor cores run some dtypes at half the architecture's rate. A key
+            is a `rate_class` of the catalogue, and the word that marks the line in a product's name.
         catalogue: The JSON file of its architectures and products.
     """
 
@@ -37,10 +65,15 @@ class VendorFacts:
     format_version: int = 2
     link_types: "tuple[LinkType, ...]" = ()
     matrix_command: str | None = None
+    matrix_shows_nics: bool = False
+    toolkit: Toolkit | None = None
+    variables: tuple[str, ...] = ()
+    identifiers: Identifiers = field(default_factory=Identifiers)
     pci_vendor: int | None = None
     pci_classes: tuple[int, ...] = ()
     architectures: str | None = None
     name_prefixes: tuple[str, ...] = ()
+    halved_tensor_rates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     catalogue: str | None = None
 
 
@@ -53,3 +86,8 @@ def _table() -> Mapping[str, VendorFacts]:
 def known_vendors() -> tuple[VendorFacts, ...]:
     """Every vendor, in the order of `topology.vendors.VENDORS`."""
     return tuple(_table().values())
+
+
+def known_vendor(name: str) -> VendorFacts:
+    """The vendor that documents call by this name."""
+    return _table()[name]

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from topology.cost.limits import DTYPES, Limits, limits_of
-from topology.hardware.catalogue import Architecture, architecture, identify
+from topology.hardware.catalogue import architecture, identify
+from topology.hardware.datasheets import Architecture
 from topology.hardware.peaks import reported_memory_gbyte_s
 from topology.model.devices import Gpu, Internals
 from topology.model.errors import TopologyError

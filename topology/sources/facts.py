@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from topology.model.devices import Network, Partition, Vendor
+from topology.model.devices import Network, Partition
 from topology.model.host import Problem
-from topology.model.layout import NodeKind
+from topology.model.vocabulary import NodeKind
 
 PCIE_DISTANCES = ("PIX", "PXB", "PHB", "NODE", "SYS")
 
@@ -80,7 +80,7 @@ class GpuFacts(DeviceFacts):
     index: int | None = None
     bus: str | None = None
     uuid: str | None = None
-    vendor: Vendor | None = None
+    vendor: str | None = None
     model: str | None = None
     arch: str | None = None
     vbios: str | None = None

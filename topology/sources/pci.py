@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from topology.hardware.links import pcie_generation
-from topology.model.devices import Network, Vendor
+from topology.model.devices import Network
 from topology.sources import values
 from topology.sources.facts import DeviceFacts, Hop, PcieLink
 
@@ -14,7 +14,7 @@ ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 HIDDEN_SWITCH = "ffffffff:ff:ff.0"
 """What NVML gives for every NVSwitch that it cannot see, so it tells no two switches apart."""
 
-GPU_VENDORS: dict[int | None, Vendor] = {0x10DE: "nvidia", 0x1002: "amd"}
+GPU_VENDORS: dict[int | None, str] = {0x10DE: "nvidia", 0x1002: "amd"}
 _VGA, _3D, _DISPLAY, _ACCELERATOR = 0x0300, 0x0302, 0x0380, 0x1200
 _ETHERNET, _INFINIBAND, _FABRIC, _OLD_INFINIBAND = 0x0200, 0x0207, 0x0208, 0x0C06
 

@@ -1,5 +1,7 @@
 """AMD."""
 
+import os
+
 from topology.vendors.amd.links import XGMI
 from topology.vendors.vendor import Vendor
 
@@ -9,5 +11,8 @@ AMD = Vendor(
     format_version=1,
     link_types=(XGMI,),
     matrix_command="rocm-smi --showtopo",
+    architectures="gfx[0-9a-f]+",
+    name_prefixes=("amd", "instinct"),
+    catalogue=os.path.join(os.path.dirname(__file__), "data", "catalogue.json"),
     partitions_have_peer_access=True,
 )

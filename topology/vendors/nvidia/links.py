@@ -15,5 +15,6 @@ NVLINK = LinkType(
     counted=True,
     same_to_cpu=True,  # as on POWER9
     count_field="nvlinks",
+    down_field="nvlinks_down",
 )
 C2C = LinkType(kind="c2c", label="C2C", latency_us=NVLINK.latency_us, route_kind="C2C", route_rank=30)

@@ -1,0 +1,135 @@
+"""The catalogue's two kinds of entry: what an architecture can do in a clock, and a product's published figures."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, field_validator
+
+from topology.model.record import Count, Index, Name, Positive, Record
+from topology.model.vendor_table import known_vendors
+from topology.model.vocabulary import VendorName
+
+Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
+Wiring = Literal["switch", "mesh", "cube", "pairs", "pcie"]
+
+TENSOR_SHARES = {"full": 1.0, "half": 0.5, "capped": 0.25}
+"""By rate class, the share of its architecture's tensor rate that a product has. Vendors add classes of their own."""
+
+
+class Architecture(Record):
+    """A design of SM (AMD's CU), which several products share.
+
+    Attributes:
+        arch: Its name, as a GPU's `arch` has it: sm_90, gfx942.
+        generation: The family whose fitted parameters the cost models use for it.
+        vendor: Needed only where no vendor's architectures are named like this one.
+        cores_per_sm: Its fp32 lanes.
+        vector_ops: By dtype, operations per SM and clock without tensor cores. A multiply-add is two.
+        tensor_ops: The same on tensor cores.
+        shared_kib_per_sm: Shared memory (AMD's LDS) of one SM.
+        shared_kib_per_block: The most of it that one block can opt in to.
+        shared_banks: Banks of shared memory, each of which gives a word a clock.
+        memory_transfers: Transfers on each pin in a tick of the memory clock that the driver reports.
+        link_gbyte_s: One link between GPUs, in one direction.
+        l2_mib: The L2 cache of the largest product.
+        l2_banks: Banks of the L2 cache.
+        l2_mib_per_die: The L2 cache of one compute die, where a GPU has several.
+        cus_per_sqc: How many CUs share an instruction cache.
+        wave_size: Threads in a warp or wavefront.
+        registers_per_sm: 32-bit registers of one SM.
+        registers_per_thread: The most of them that one thread can have.
+        async_copy: Whether it copies to shared memory in the background, so that more than two stages help.
+        stages_in_shared_memory: Whether Triton keeps a buffer in shared memory for each stage of its pipeline.
+        tensor_cores_read_shared_memory: Whether tensor cores take a large tile straight from shared memory.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    arch: Name
+    generation: Name
+    vendor: VendorName | None = None
+    cores_per_sm: Count
+    vector_ops: dict[Dtype, Positive]
+    tensor_ops: dict[Dtype, Positive]
+    shared_kib_per_sm: Count
+    shared_kib_per_block: Count
+    shared_banks: Count = 32
+    memory_transfers: Count = 2
+    link_gbyte_s: Positive | None = None
+    l2_mib: Positive | None = None
+    l2_banks: Count | None = None
+    l2_mib_per_die: Count | None = None
+    cus_per_sqc: Count | None = None
+    wave_size: Count = 32
+    registers_per_sm: Count = 1 << 16
+    registers_per_thread: Count = 255
+    async_copy: bool = True
+    stages_in_shared_memory: bool = True
+    tensor_cores_read_shared_memory: bool = False
+
+
+class Product(Record):
+    """A GPU model's datasheet. Compute rates are dense, and link rates are for one direction.
+
+    Attributes:
+        key: Our short name for it.
+        names: What drivers call it.
+        pci_ids: Its PCI ids, as "vendor:device".
+        arch: Its architecture.
+        sm_count: SMs or CUs.
+        compute_dies: Where a GPU has several.
+        mhz: The clock behind the published peaks, which can be below the driver's maximum.
+        tensor_mhz: The clock behind the tensor peaks, where that differs.
+        rate_class: How far its tensor cores are cut down from the architecture's.
+        memory_gib: The size on its label.
+        memory_gbyte_s: Memory bandwidth.
+        vector_tflops: By dtype, without tensor cores.
+        tensor_tflops: By dtype, on tensor cores.
+        pcie_gen: The generation of its PCIe link.
+        links: How many of its vendor's links between GPUs it has.
+        link_gbyte_s: The rate of one of them.
+        links_per_peer: How many of them go to each peer, where that is the same for all peers.
+        wiring: The usual one. A "pcie" product with links takes an optional bridge.
+        mesh: An uneven mesh, as two GPUs and the number of links between them, for each linked pair.
+        c2c_gbyte_s: Its chip-to-chip link to a CPU, in all.
+        own_cpu: Whether each GPU is packaged with a CPU of its own.
+        rack_nvlink: Whether its switched links can span hosts.
+        sources: Where the figures are from.
+        unconfirmed: The fields that no source confirms.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    key: Name
+    names: tuple[str, ...] = ()
+    pci_ids: tuple[str, ...] = ()
+    arch: Name
+    sm_count: Count | None = None
+    compute_dies: Count | None = None
+    mhz: Positive | None = None
+    tensor_mhz: Positive | None = None
+    rate_class: str = "full"
+    memory_gib: Positive
+    memory_gbyte_s: Positive
+    vector_tflops: dict[Dtype, Positive]
+    tensor_tflops: dict[Dtype, Positive] = {}
+    pcie_gen: Count | None = None
+    links: Index = 0
+    link_gbyte_s: Positive | None = None
+    links_per_peer: Count | None = None
+    wiring: Wiring = "pcie"
+    mesh: tuple[tuple[Index, Index, Count], ...] = ()
+    c2c_gbyte_s: Positive | None = None
+    own_cpu: bool = False
+    rack_nvlink: bool = False
+    sources: tuple[str, ...] = ()
+    unconfirmed: tuple[str, ...] = ()
+
+    @field_validator("rate_class")
+    @classmethod
+    def _is_a_rate_class(cls, rate_class: str) -> str:
+        known = list(TENSOR_SHARES)
+        for vendor in known_vendors():
+            known += vendor.halved_tensor_rates
+        if rate_class not in known:
+            raise ValueError(f"{rate_class!r} is not one of {', '.join(known)}")
+        return rate_class
