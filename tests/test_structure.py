@@ -42,7 +42,10 @@ def test_detect_imports_nothing_heavy(fakes):
     command = [sys.executable, "-X", "importtime", "-m", "topology.detect"]
     imports = subprocess.run(command, env=fakes.environment(H100), capture_output=True, text=True, check=True).stderr
     assert "pynvml" in imports
-    assert re.findall(r"\| +(networkx|rich|torch|paddle|numpy|yaml|mpi4py)$", imports, re.MULTILINE) == []
+    assert (
+        re.findall(r"\| +(networkx|rich|torch|paddle|numpy|yaml|mpi4py|charset_normalizer)$", imports, re.MULTILINE)
+        == []
+    )
 
 
 def test_every_public_name_is_there_and_documented():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from topology.evidence import machine
+from topology.model.encoding import EncodingError
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
 from topology.model.names import name_some, natural_order
@@ -77,7 +78,12 @@ class Evidence:
                 )
             self.skipped.append(f"{origin}: a gputopo document, not evidence")
         else:
-            self._add_text(content, origin)
+            try:
+                self._add_text(content, origin)
+            except EncodingError as error:
+                if not nested:
+                    raise
+                self.skipped.append(str(error))
 
     def _add_archive(self, content: bytes, origin: str) -> None:
         files, links = unpack(content, origin)

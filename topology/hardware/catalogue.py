@@ -134,7 +134,7 @@ def _load(vendors: tuple[VendorFacts, ...], site_files: str) -> Catalogue:
             if path in own_files:
                 tables.lay_over(json.loads(content), from_site=False)
             else:
-                tables.lay_over(json.loads(decode(content)), from_site=True)
+                tables.lay_over(json.loads(decode(content, path)), from_site=True)
         except (ValueError, RecursionError) as error:
             raise TopologyError(f"{path}: not a valid catalogue: {error}") from None
     architectures, products = tuple(tables.architectures.values()), tuple(tables.products.values())

@@ -32,13 +32,16 @@ def save(t: Topology, path: FilePath) -> None:
 
 
 def is_document(content: bytes) -> bool:
-    return _FORMAT_KEY.search(_as_utf8(content)) is not None
+    """Whether the content has a document's format key. Anything may be asked about, binary files included."""
+    if b"\0\0\0\0" in content[:512]:  # an archive's header; the archive may hold a document, but is none
+        return False
+    return _FORMAT_KEY.search(content.replace(b"\0", b"")) is not None  # UTF-16 and UTF-32 pad the key with zeros
 
 
 def loads(content: bytes, origin: str) -> Topology:
     with collector_paused():
         try:
-            data = from_json(_as_utf8(content))
+            data = from_json(_as_utf8(content, origin))
         except ValueError as error:
             raise TopologyError(f"{origin}: not a whole JSON document ({error})") from None
         _check_header(data, origin)
@@ -70,8 +73,10 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _as_utf8(content: bytes) -> bytes:
-    return content if content[:1] == b"{" and content[1:2] != b"\0" else decode(content).encode()
+def _as_utf8(content: bytes, origin: str) -> bytes:
+    if content[:1] == b"{" and content[1:2] != b"\0":  # as we write it
+        return content
+    return decode(content, origin).encode()
 
 
 def _check_header(data: object, origin: str) -> None:

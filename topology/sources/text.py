@@ -123,10 +123,10 @@ def configuration(content: bytes, origin: str) -> Text:
 
 
 def _lines(content: bytes | str, origin: str, most: int) -> list[Line]:
-    whole = decode(content) if isinstance(content, bytes) else content
+    whole = decode(content, origin) if isinstance(content, bytes) else content
     if max(whole.count("\n"), whole.count("\r") // 2) > most:
         raise TopologyError(f"{origin}: more lines than the limit of {most:,}")
-    rows = re.split(r"\r{0,2}\n|\r", _COLOUR.sub("", whole).translate(_ODD_CHARACTERS))
+    rows = re.split(r"\r{0,2}\n|\r", _COLOUR.sub("", whole.translate(_ODD_CHARACTERS)))
     lines = [Line(number, _TIMESTAMP.sub("", _QUOTE.sub("", row))) for number, row in enumerate(rows, 1)]
     if long := next((line for line in lines if len(line.text) > MAX_LINE_CHARS and line.text[0] not in "{[<"), None):
         raise TopologyError(f"{origin}:{long.number}: longer than the limit of {MAX_LINE_CHARS:,} characters")
