@@ -6,6 +6,8 @@ _T = TypeVar("_T")
 
 
 class DisjointSets(Generic[_T]):
+    """Union-find. A member that was never joined to another is a set of its own."""
+
     def __init__(self) -> None:
         self._leader: dict[_T, _T] = {}
 
@@ -15,9 +17,12 @@ class DisjointSets(Generic[_T]):
         while member in self._leader:
             passed.append(member)
             member = self._leader[member]
-        self._leader.update(dict.fromkeys(passed, member))
+        for follower in passed:  # so that the next search takes one step
+            self._leader[follower] = member
         return member
 
     def join(self, a: _T, b: _T) -> None:
-        if (a := self.find(a)) != (b := self.find(b)):
-            self._leader[a] = b
+        """Make one set of the two that hold these members."""
+        leader_a, leader_b = self.find(a), self.find(b)
+        if leader_a != leader_b:
+            self._leader[leader_a] = leader_b

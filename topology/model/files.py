@@ -13,24 +13,26 @@ FilePath = str | os.PathLike[str]
 
 
 def read_file(path: FilePath, limit_bytes: int) -> bytes:
-    """The content of a file, or of standard input for "-"."""
+    """The content of a file, or of standard input for "-". More than `limit_bytes` is refused."""
     try:
-        if path == "-":
-            content = sys.stdin.buffer.read(limit_bytes + 1)
-        else:
-            with open(path, "rb", buffering=0) as file:
-                status = os.fstat(file.fileno())
-                if status.st_size > limit_bytes:
-                    raise _too_large(path, limit_bytes)
-                if stat.S_ISREG(status.st_mode):
-                    return file.readall()
-                with open(file.fileno(), "rb", closefd=False) as stream:
-                    content = stream.read(limit_bytes + 1)
+        content = sys.stdin.buffer.read(limit_bytes + 1) if path == "-" else _read_named_file(path, limit_bytes)
     except OSError as error:
         raise TopologyError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > limit_bytes:
         raise _too_large(path, limit_bytes)
     return content
+
+
+def _read_named_file(path: FilePath, limit_bytes: int) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size > limit_bytes:
+            raise _too_large(path, limit_bytes)
+        if stat.S_ISREG(status.st_mode):
+            return file.readall()
+        # A pipe or a device has no size to check, so one byte beyond the limit has to show it.
+        with open(file.fileno(), "rb", closefd=False) as stream:
+            return stream.read(limit_bytes + 1)
 
 
 def _too_large(path: FilePath, limit_bytes: int) -> TopologyError:
@@ -51,6 +53,7 @@ def write_file(path: FilePath, chunks: Iterable[str] | Iterable[bytes]) -> None:
 
 
 def _replace(target: Path, chunks: Iterable[bytes]) -> None:
+    """Write a draft beside the target, give it the target's permissions, and rename it into place."""
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}")
     try:
         with open(draft, "xb") as file:

@@ -28,7 +28,7 @@ Index = Annotated[int, Field(ge=0)]
 Name = Annotated[str, Field(min_length=1)]
 
 
-def _cpu_set(value: object) -> tuple[int, ...]:
+def _parse_cpu_set(value: object) -> tuple[int, ...]:
     if isinstance(value, str):
         return parse_ranges(value)  # cached, so that alike hosts share one tuple
     if isinstance(value, tuple | list) and all(isinstance(member, int) for member in value):
@@ -37,20 +37,20 @@ def _cpu_set(value: object) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _cpu_list(members: tuple[int, ...]) -> str:
+def _format_cpu_set(members: tuple[int, ...]) -> str:
     return format_ranges(members)
 
 
 CpuSet = Annotated[
     tuple[int, ...],
-    PlainValidator(_cpu_set),
-    PlainSerializer(_cpu_list, return_type=str),
+    PlainValidator(_parse_cpu_set),
+    PlainSerializer(_format_cpu_set, return_type=str),
     WithJsonSchema({"type": "string", "examples": ["0-47,96-143"]}),
 ]
 
 
 class Record(BaseModel):
-    """Frozen data. Validators are built on first use, because every rank pays for start-up."""
+    """An immutable record of a document. Validators are built on first use, because every rank pays for start-up."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
 
@@ -66,17 +66,18 @@ class Record(BaseModel):
             return cast(_T, self._derived.setdefault(build, build(self)))
 
     def model_copy(self: _R, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> _R:
-        """As pydantic's, less the cached values, which would describe the original."""
+        """A copy as pydantic makes it, but without the cached values, which would describe the original."""
         copy = super().model_copy(update=update, deep=deep)
         for cached in copy.__dict__.keys() - type(self).model_fields.keys():
             del copy.__dict__[cached]
         return copy
 
     def replace(self: _R, **changes: Any) -> _R:
+        """A copy in which these fields have new values. They are not validated."""
         return self.model_copy(update=changes)
 
     def __getstate__(self) -> dict[Any, Any]:
-        return BaseModel.__getstate__(self.replace())
+        return BaseModel.__getstate__(self.replace())  # a copy, so that cached values are not pickled
 
 
 def first_fault(error: ValidationError) -> str:

@@ -12,9 +12,11 @@ _ABSENT = re.compile(
 )
 _NUMBER = re.compile(r"(?<![\w.])-?[0-9]{1,20}(?:\.[0-9]+)?")
 _BYTES = {"b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_MAX_MASK_WORDS = 2048  # 65,536 CPUs
 
 
 def text(value: Any) -> str | None:
+    """The value as stripped text, or None where it is empty or a tool's way of saying "unknown"."""
     stripped = "" if value is None else str(value).strip()
     return None if _ABSENT.fullmatch(stripped) else stripped
 
@@ -26,38 +28,51 @@ def number(value: Any) -> float | None:
 
 
 def positive(value: Any) -> float | None:
-    """For figures where 0 and -1 mean unknown."""
+    """A number above 0, for figures where 0 and -1 mean unknown."""
     found = number(value)
-    return found if found and found > 0 else None
+    return found if found is not None and found > 0 else None
 
 
 def count(value: Any) -> int | None:
-    return int(positive(value) or 0) or None
+    """A whole number of at least 1."""
+    found = number(value)
+    return int(found) if found is not None and found >= 1 else None
 
 
 def index(value: Any) -> int | None:
+    """A whole number of at least 0, for figures where -1 means unknown."""
     found = number(value)
-    return None if found is None or found < 0 else int(found)
+    return int(found) if found is not None and found >= 0 else None
 
 
 def hexadecimal(value: Any) -> int | None:
+    """A hexadecimal number, with or without "0x"."""
     found = re.fullmatch(r"(?:0x)?([0-9a-f]{1,32})", text(value) or "", re.IGNORECASE)
     return int(found[1], 16) if found else None
 
 
 def size_bytes(value: Any, unit: str) -> int | None:
-    """GPU tools and the kernel mean powers of two, however they spell the unit. `unit` is the default."""
+    """The bytes in a size such as "81559 MiB". `unit` applies where the value prints none.
+
+    GPU tools and the kernel mean powers of two, however they spell the unit.
+    """
     amount = positive(value)
-    printed = re.search(r"([kmgt]i?)?b$", str(value).strip().lower())
-    return int((amount or 0) * _BYTES[(printed[0] if printed else unit)[0].lower()]) or None
+    if amount is None:
+        return None
+    printed_unit = re.search(r"([kmgt]i?)?b$", str(value).strip().lower())
+    if printed_unit:
+        unit = printed_unit[0]
+    return int(amount * _BYTES[unit[0].lower()]) or None
 
 
 def numa_node(value: Any) -> tuple[int, ...] | None:
+    """A device's NUMA node, as a set of one."""
     node = index(value)
     return None if node is None else (node,)
 
 
 def cpu_list(value: str | None) -> tuple[int, ...] | None:
+    """The CPUs in a list such as "0-3,8"."""
     try:
         return parse_ranges(value or "") or None
     except ValueError:
@@ -65,11 +80,19 @@ def cpu_list(value: str | None) -> tuple[int, ...] | None:
 
 
 def cpu_mask(value: str | None) -> tuple[int, ...] | None:
-    """From 32-bit words of hex, highest first. hwloc leaves words of zero empty."""
-    words = [hexadecimal(word) or 0 for word in (value or "").split(",")[-2048:]]
-    return set_bits(sum(word << 32 * position for position, word in enumerate(reversed(words)))) or None
+    """The CPUs in a mask of 32-bit hexadecimal words, highest first. hwloc leaves words of zero empty."""
+    words = (value or "").split(",")[-_MAX_MASK_WORDS:]
+    mask = 0
+    for word in words:
+        mask = (mask << 32) + (hexadecimal(word) or 0)
+    return set_bits(mask) or None
 
 
 def guids(*values: str | None) -> tuple[str, ...] | None:
-    numbers = (hexadecimal((value or "").replace(":", "")) for value in values)
-    return tuple(dict.fromkeys(f"{guid:016x}" for guid in numbers if guid)) or None
+    """The distinct InfiniBand GUIDs among these, each as 16 hexadecimal digits. A GUID of zeros is none."""
+    found = []
+    for value in values:
+        guid = hexadecimal((value or "").replace(":", ""))
+        if guid and guid not in found:
+            found.append(guid)
+    return tuple(f"{guid:016x}" for guid in found) or None

@@ -26,14 +26,34 @@ READERS: tuple[Callable[[Text], Fabric | None], ...] = (
 
 
 def read_fabric(path: FilePath) -> Fabric:
-    """From ibnetdiscover, Slurm's topology.conf, topology.yaml or `scontrol show topology`, or Kubernetes nodes."""
+    """Read a description of the network between hosts, for `merge` to attach.
+
+    Args:
+        path: A file, or "-" for standard input. It may hold the output of `ibnetdiscover` (with or without `-p`),
+            of `scontrol show topology` or of `kubectl get nodes -o json`, or Slurm's topology.conf or
+            topology.yaml. Its content tells which.
+
+    Returns:
+        The switches, cables and blocks that it describes. Only `ibnetdiscover` gives rates.
+
+    Raises:
+        TopologyError: The file cannot be read, is none of these, or is malformed.
+
+    Example:
+        >>> import topology
+        >>> fabric = topology.read_fabric("examples/topology.conf")
+        >>> [(cable.a, cable.b) for cable in fabric.cables]
+        [('leaf1', 'spine'), ('leaf2', 'spine')]
+    """
     with collector_paused():
         text = configuration(read_file(path, MAX_FABRIC_BYTES), str(path))
         try:
-            if fabric := next(filter(None, (read(text) for read in READERS)), None):
-                return fabric
+            for read in READERS:
+                if fabric := read(text):
+                    return fabric
         except ValidationError as error:
             raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
-    if failure := next((line for line in text.lines if _TOOL_ERROR.search(line.text)), None):
-        raise text.error(failure, f"holds an error message, not a fabric: {failure.text.strip()[:200]}")
+    for line in text.lines:
+        if _TOOL_ERROR.search(line.text):
+            raise text.error(line, f"holds an error message, not a fabric: {line.text.strip()[:200]}")
     raise TopologyError(f"{path}: not ibnetdiscover output, a Slurm topology, or `kubectl get nodes -o json`")

@@ -1,51 +1,87 @@
 """The topology labels in `kubectl get nodes -o json`."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from topology.model.errors import TopologyError
 from topology.model.fabric import Fabric
 from topology.sources.fabric.tiers import Tiers
 from topology.sources.text import Text
 
-_NVIDIA, _OCI = "network.topology.nvidia.com/", "oci.oraclecloud.com/rdma."
-# Each scheme's labels, from the tier nearest the node. topograph has had the first three in turn.
-_SCHEMES = (
-    [f"fabric.topograph.run/tier-{tier}" for tier in range(8)],
-    [f"{_NVIDIA}tier-{tier}" for tier in range(8)],
-    [f"{_NVIDIA}{tier}" for tier in ("leaf", "block", "spine", "datacenter", "core")],
-    [f"topology.k8s.aws/network-node-layer-{layer}" for layer in range(8, 0, -1)],
-    [f"{_OCI}{tier}_id" for tier in ("local_block", "network_block", "hpc_island")],
-    [f"cloud.google.com/gce-topology-{tier}" for tier in ("subblock", "block", "cluster")],
+
+class _Labels(NamedTuple):
+    """The labels that one program puts on nodes.
+
+    Attributes:
+        prefix: How the labels that name switches start.
+        tiers: How each of them ends, from the tier nearest the node.
+        domain: The whole label that names a node's NVLink domain.
+    """
+
+    prefix: str = ""
+    tiers: Sequence[str] = ()
+    domain: str | None = None
+
+
+_NUMBERED_TIERS = [f"tier-{tier}" for tier in range(8)]
+# Where a node has labels of several rows, the first wins. topograph has had its three schemes in turn.
+_LABELS = (
+    _Labels(domain="nvidia.com/gpu.clique"),
+    _Labels("fabric.topograph.run/", _NUMBERED_TIERS, "accelerator.topograph.run/domain"),
+    _Labels("network.topology.nvidia.com/", _NUMBERED_TIERS, "network.topology.nvidia.com/accelerator"),
+    _Labels("network.topology.nvidia.com/", ("leaf", "block", "spine", "datacenter", "core")),
+    _Labels("topology.k8s.aws/network-node-layer-", [str(layer) for layer in range(8, 0, -1)]),
+    _Labels("oci.oraclecloud.com/rdma.", ("local_block_id", "network_block_id", "hpc_island_id")),
+    _Labels("cloud.google.com/gce-topology-", ("subblock", "block", "cluster")),
 )
-_DOMAINS = ("nvidia.com/gpu.clique", "accelerator.topograph.run/domain", f"{_NVIDIA}accelerator")
+_LABELLERS = "topograph, NVIDIA, AWS, GCP or OCI"
 _NO_DOMAIN = re.compile(r"[0-]*(\.[0-9]+)?")  # ordinary hosts have a cluster UUID of zeros
 
 
 def read_nodes(text: Text) -> Fabric | None:
+    """The fabric that a list of nodes, or a single node, describes; None if the text holds no such JSON."""
+    found = next(text.json("apiVersion|items|kind|metadata"), None)
+    if found is None:
+        return None
+    origin, document = found
     tiers = Tiers()
-    for origin, document in text.json("apiVersion|items|kind|metadata"):
-        try:
-            nodes = [node["metadata"] for node in document.get("items", [document])]
-            for node in sorted(nodes, key=lambda node: node["name"]):
-                _add_node(tiers, node["name"], node.get("labels") or {})
-        except (KeyError, TypeError, AttributeError):
-            raise TopologyError(f"{origin}: JSON that is not a list of Kubernetes nodes") from None
-        if not tiers.switches and not tiers.blocks:
-            raise TopologyError(f"{origin}: no node has a topology label of topograph, NVIDIA, AWS, GCP or OCI")
-        return tiers.fabric(blocks_are_nvlink=True)
-    return None
+    try:
+        nodes = [node["metadata"] for node in document.get("items", [document])]
+        for node in sorted(nodes, key=lambda node: node["name"]):
+            _add_node(tiers, node["name"], node.get("labels") or {})
+    except (KeyError, TypeError, AttributeError):
+        raise TopologyError(f"{origin}: JSON that is not a list of Kubernetes nodes") from None
+    if not tiers.switches and not tiers.blocks:
+        raise TopologyError(f"{origin}: no node has a topology label of {_LABELLERS}")
+    return tiers.fabric(blocks_are_nvlink=True)
 
 
 def _add_node(tiers: Tiers, name: str, labels: dict[str, str]) -> None:
     tiers.unplaced.add(name)
-    chains = ([labels[label] for label in scheme if labels.get(label)] for scheme in _SCHEMES)
-    if chain := next(filter(None, chains), None):
+    if ids := _switch_ids(labels):
         # An id need only be unique below its parent, so a switch is named by its whole ancestry.
-        switches = ["/".join(reversed(chain[tier:])) for tier in range(len(chain))]
+        switches = ["/".join(reversed(ids[tier:])) for tier in range(len(ids))]
         tiers.switches.update(switches)
         tiers.cables.update(pairwise(switches))
         tiers.ports[switches[0], name] = None
-    domain = next(filter(None, map(labels.get, _DOMAINS)), "")
-    if not _NO_DOMAIN.fullmatch(domain):
+    if domain := _domain(labels):
         tiers.blocks.setdefault(domain, []).append(name)
+
+
+def _switch_ids(labels: dict[str, str]) -> list[str]:
+    """The ids of the switches above a node, from the nearest."""
+    for row in _LABELS:
+        values = [labels.get(row.prefix + tier) for tier in row.tiers]
+        if ids := [value for value in values if value]:
+            return ids
+    return []
+
+
+def _domain(labels: dict[str, str]) -> str | None:
+    for row in _LABELS:
+        if row.domain and labels.get(row.domain):
+            domain = labels[row.domain]
+            return None if _NO_DOMAIN.fullmatch(domain) else domain
+    return None

@@ -12,12 +12,16 @@ from topology.model.names import name_some
 from topology.sources.fabric.tiers import Tiers
 from topology.sources.text import Line, Text
 
+# Key=value. Spaces may follow the "=", unless what comes next is another setting.
 _SETTING = re.compile(r'\b(\w+)\s*=(?:\s+(?!\s|\w+\s*=))?"?([^\s"]*)"?')
+_INCLUDE = re.compile(r"\s*include(?:\s|$)", re.IGNORECASE)
+_YAML_START = re.compile(r"(?m)^ *- +(?:topology|cluster_default|tree|block) *:")
 _UNKNOWN = "unknown"  # where generators put the hosts whose place they could not find
 
 
 def _names(value: Any) -> list[str]:
-    listed = ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    """The names in a hostlist, or in a YAML list of hostlists. scontrol prints an empty one as "(null)"."""
+    listed = ",".join(str(item) for item in value) if isinstance(value, list) else str(value or "")
     return [] if listed == "(null)" else hostlists.expand(listed)
 
 
@@ -31,16 +35,17 @@ def _add_switch(tiers: Tiers, name: str, nodes: Any, children: Any) -> None:
     if name != _UNKNOWN:
         tiers.switches.add(name)
         tiers.cables.update((child, name) for child in below if child != _UNKNOWN)
-    if len(tiers.ports) + len(tiers.cables) + len(tiers.unplaced) > hostlists.MAX_NAMES:
-        raise ValueError(f"more names than the limit of {hostlists.MAX_NAMES:,}")
+    hostlists.check_count(len(tiers.ports) + len(tiers.cables) + len(tiers.unplaced))
 
 
 def _statements(text: Text) -> Iterator[tuple[Line, str]]:
-    """Lines without their comments. A list that is continued may be indented on the next line."""
+    """Each statement with its last line. Comments are removed, and a backslash joins a line to the next."""
     pending = ""
     for line in text.lines:
         content = line.text.partition("#")[0].rstrip()
-        pending += content.lstrip() if pending.endswith(",") else content
+        if pending.endswith(","):  # a list that is continued may be indented
+            content = content.lstrip()
+        pending += content
         if pending.endswith("\\"):
             pending = pending[:-1]
         else:
@@ -62,7 +67,9 @@ def _add_statement(tiers: Tiers, statement: str, settings: dict[str, str]) -> No
 
 
 def read_conf(text: Text) -> Fabric | None:
-    tiers, skipped = Tiers(), []
+    """The fabric in a topology.conf or in `scontrol show topology`; None if the text names no switch or block."""
+    tiers = Tiers()
+    skipped: list[str] = []  # warned of only once the text has proved to be Slurm's
     for line, statement in _statements(text):
         settings = {key.lower(): value for key, value in _SETTING.findall(statement)}
         if settings.keys() & {"switchname", "blockname"}:
@@ -70,29 +77,35 @@ def read_conf(text: Text) -> Fabric | None:
                 _add_statement(tiers, statement, settings)
             except ValueError as error:
                 raise text.error(line, str(error)) from None
-        elif statement.lower().split()[:1] == ["include"]:
-            skipped.append(text.error(line, "the included file is not read; use `scontrol show topology`"))
+        elif _INCLUDE.match(statement):
+            skipped.append(f"{text.at(line)}: the included file is not read; use `scontrol show topology`")
         elif settings.keys() & {"nodes", "switches"} and "aggregatedblock" not in settings:
-            skipped.append(text.error(line, "skipped, since it has neither SwitchName nor BlockName"))
+            skipped.append(f"{text.at(line)}: skipped, since it has neither SwitchName nor BlockName")
     if not tiers.switches and not tiers.blocks:
         return None
     for message in skipped:
-        warn(str(message))
+        warn(message)
     return _fabric(tiers, text)
 
 
 def _fabric(tiers: Tiers, text: Text) -> Fabric:
     if empty := [name for name, hosts in tiers.blocks.items() if not hosts]:
         warn(f"{text.origin}: these blocks have no nodes: {name_some(empty)}")
-    uses = Counter(host for hosts in tiers.blocks.values() for host in set(hosts))
+    uses: Counter[str] = Counter()
+    for hosts in tiers.blocks.values():
+        uses.update(set(hosts))
     if twice := sorted(host for host, count in uses.items() if count > 1):
         raise TopologyError(f"{text.origin}: a host can be in one block, but these are in several: {name_some(twice)}")
     return tiers.fabric(blocks_are_nvlink=False)
 
 
 def read_yaml(text: Text) -> Fabric | None:
-    """A file can hold several topologies. The default one is used, with the first of the other kind."""
-    start = re.search(r"(?m)^ *- +(?:topology|cluster_default|tree|block) *:", text.whole)
+    """The fabric in a topology.yaml; None if the text is none.
+
+    A file can hold several topologies, each a tree or blocks. The default one is used, with the first of the other
+    kind.
+    """
+    start = _YAML_START.search(text.whole)
     if not start:
         return None
     import yaml
@@ -103,16 +116,28 @@ def read_yaml(text: Text) -> Fabric | None:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):
             raise ValueError("YAML aliases are refused")
         entries = yaml.load(source, yaml.BaseLoader)  # every value stays text, as "001" and "no" must
-        entries.sort(key=lambda entry: entry.get("cluster_default", "").lower() not in ("true", "yes"))
-        for switch in next((entry["tree"]["switches"] for entry in entries if "tree" in entry), ()):
-            if not switch.keys() & {"nodes", "children"}:
-                raise ValueError(f"switch {switch['switch']} has neither nodes nor children")
-            _add_switch(tiers, switch["switch"], switch.get("nodes"), switch.get("children"))
-        for block in next((entry["block"]["blocks"] for entry in entries if "block" in entry), ()):
-            tiers.blocks[block["block"]] = _names(block.get("nodes"))
+        _add_topologies(tiers, entries)
     except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"an entry lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise TopologyError(f"{text.origin}: not a valid topology.yaml: {cause}") from None
     if not tiers.switches and not tiers.blocks:
         raise TopologyError(f"{text.origin}: has no tree or block topology")
     return _fabric(tiers, text)
+
+
+def _add_topologies(tiers: Tiers, entries: Any) -> None:
+    entries.sort(key=lambda entry: not _is_default(entry))
+    trees = [entry for entry in entries if "tree" in entry]
+    if trees:
+        for switch in trees[0]["tree"]["switches"]:
+            if not switch.keys() & {"nodes", "children"}:
+                raise ValueError(f"switch {switch['switch']} has neither nodes nor children")
+            _add_switch(tiers, switch["switch"], switch.get("nodes"), switch.get("children"))
+    block_lists = [entry for entry in entries if "block" in entry]
+    if block_lists:
+        for block in block_lists[0]["block"]["blocks"]:
+            tiers.blocks[block["block"]] = _names(block.get("nodes"))
+
+
+def _is_default(entry: Any) -> bool:
+    return entry.get("cluster_default", "").lower() in ("true", "yes")

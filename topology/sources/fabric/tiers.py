@@ -5,6 +5,16 @@ from topology.model.names import natural_order
 
 
 class Tiers:
+    """A fabric while it is being read.
+
+    Attributes:
+        switches: The switches' names.
+        cables: Pairs of a lower switch and the one above it.
+        ports: Pairs of a leaf switch and a host on it. They are a dictionary's keys, to keep their order.
+        blocks: The hosts of each block.
+        unplaced: Hosts that were named. Those that get a port or a block are left out in the end.
+    """
+
     def __init__(self) -> None:
         self.switches: set[str] = set()
         self.cables: set[tuple[str, str]] = set()
@@ -13,7 +23,10 @@ class Tiers:
         self.unplaced: set[str] = set()
 
     def fabric(self, blocks_are_nvlink: bool) -> Fabric:
-        placed = {host for _, host in self.ports}.union(*self.blocks.values())
+        """The finished fabric. `blocks_are_nvlink` says that this kind of description means NVLink domains by them."""
+        placed = {host for _, host in self.ports}
+        for hosts in self.blocks.values():
+            placed.update(hosts)
         return Fabric(
             switches=tuple(Switch(id=name) for name in sorted(self.switches, key=natural_order)),
             cables=tuple(Cable(a=lower, b=upper) for lower, upper in sorted(self.cables)),

@@ -1,16 +1,27 @@
 """Processors and NUMA nodes, from sysfs and /proc/cpuinfo."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from topology.hardware.cpus import ARM_CORES, fp64_per_cycle
+from topology.hardware.cpus import ARM_CORES
 from topology.sources import values
+from topology.sources.linux.cpu_rates import CoreKind, model_name, nominal_mhz, peak_rates
 from topology.system.interface import System
 
 _CPUS = "/sys/devices/system/cpu"
 _NODES = "/sys/devices/system/node"
+_ARM_IMPLEMENTER = "0x41"  # part numbers are each implementer's own
+
+
+_Entry = dict[str, str]  # what /proc/cpuinfo says of one logical CPU
+
+
+class _Cores(NamedTuple):
+    """A host's cores. `cpus` has one logical CPU of each core, and `threads` counts all that are online."""
+
+    cpus: list[int]
+    packages: set[str]
+    threads: int
 
 
 def numbered(system: System, folder: str, prefix: str = "") -> list[int]:
@@ -20,101 +31,101 @@ def numbered(system: System, folder: str, prefix: str = "") -> list[int]:
 
 
 def read_numa_cpus(system: System) -> dict[int, tuple[int, ...]]:
-    """The nodes that have CPUs. Others are memory alone, such as a Grace or POWER9 GPU's."""
+    """The CPUs of each NUMA node that has any. Other nodes are memory alone, such as a Grace or POWER9 GPU's."""
     found = {}
     for node in numbered(system, _NODES, "node"):
         folder = f"{_NODES}/node{node}"
-        if cpus := values.cpu_list(system.read(f"{folder}/cpulist")) or values.cpu_mask(
-            system.read(f"{folder}/cpumap")
-        ):
+        cpus = values.cpu_list(system.read(f"{folder}/cpulist"))
+        if not cpus:
+            cpus = values.cpu_mask(system.read(f"{folder}/cpumap"))
+        if cpus:
             found[node] = cpus
     return found
 
 
 def read_cpu(system: System) -> tuple[dict[str, Any], bool | None]:
     """The fields of `Cpu`, and whether this is a virtual machine."""
-    info = _cpuinfo(system.read("/proc/cpuinfo") or "")
-    first = next(iter(info.values()), {})
-    cores, packages, threads = _cores(system)
-    if not cores and "core id" in first:  # a sandbox without sysfs
-        by_core = {(entry.get("physical id", ""), entry.get("core id")): n for n, entry in info.items()}
-        cores, packages = list(by_core.values()), {package for package, _ in by_core}
-    names = Counter(_core_name(info.get(core, first)) for core in cores or info)
-    example = {_core_name(info.get(core, first)): core for core in reversed(cores or list(info))}
-    flags = (first.get("flags") or "").split()
+    entries = _parse_cpuinfo(system.read("/proc/cpuinfo") or "")
+    first = next(iter(entries.values()), {})
+    cores = _cores_in_sysfs(system)
+    if not cores.cpus and "core id" in first:  # a sandbox without sysfs
+        cores = _cores_in_cpuinfo(entries)
+    cpus_by_model: dict[str, list[int]] = {}
+    for number in cores.cpus or entries:
+        cpus_by_model.setdefault(_core_name(entries.get(number, first)), []).append(number)
+    flags = first.get("flags", "").split()
     cpu: dict[str, Any] = {
-        "model": " + ".join(sorted(filter(None, names))) or None,
-        "arch": "x86_64" if "lm" in flags else "aarch64" if "CPU part" in first else None,
+        "model": model_name(cpus_by_model),
+        "arch": _architecture(first, flags),
         "vendor": first.get("vendor_id"),
         "family": values.index(first.get("cpu family")),
         "model_number": values.index(first.get("model")) if "cpu family" in first else None,
-        "sockets": len(packages) or None,
-        "cores": len(cores) or None,
-        "threads": threads or len(info) or None,
+        "sockets": len(cores.packages) or None,
+        "cores": len(cores.cpus) or None,
+        "threads": cores.threads or len(entries) or None,
     }
-    kinds = [(name, count, _mhz(system, example[name], first)) for name, count in names.items()]
-    return cpu | peak_rates(cpu, kinds if cores else [], flags), "hypervisor" in flags if flags else None
+    kinds = [CoreKind(name, len(cpus), _max_mhz(system, cpus[0], first)) for name, cpus in cpus_by_model.items()]
+    if not cores.cpus:  # then these count threads, which would overstate the peak
+        kinds = []
+    is_virtual = "hypervisor" in flags if flags else None
+    return cpu | peak_rates(cpu, kinds, flags), is_virtual
 
 
-def peak_rates(
-    cpu: Mapping[str, Any], kinds: Iterable[tuple[str, int, float | None]], flags: list[str]
-) -> dict[str, Any]:
-    """The clock and peak fields of `Cpu`, from each kind of core: its name, number and clock."""
-    clocks, rates = [], []
-    for name, cores, mhz in kinds:
-        per_cycle = fp64_per_cycle(name, cpu["vendor"], cpu["family"], cpu["model_number"], flags)
-        clocks.append(mhz or 0)
-        rates.append(cores * (mhz or 0) * (per_cycle or 0) / 1000)
-    found: dict[str, Any] = {"max_mhz": max(clocks, default=0) or None}
-    if rates and all(rates):
-        found |= {
-            "fp64_gflops": round(sum(rates), 1),
-            "fp32_gflops": round(2 * sum(rates), 1),
-            "basis": "derived",
-        }
-    return found
-
-
-def nominal_mhz(name: str, x86_bogomips: str | None) -> float | None:
-    """Without cpufreq. On x86, BogoMIPS is twice the nominal clock; "cpu MHz" changes from moment to moment."""
-    if printed := re.search(r"@ *([0-9]\.[0-9]+) *GHz", name):
-        return float(printed[1]) * 1000
-    return round((values.positive(x86_bogomips) or 0) / 2, -1) or None
-
-
-def _cpuinfo(content: str) -> dict[int, dict[str, str]]:
-    info: dict[int, dict[str, str]] = {}
-    entry: dict[str, str] = {}
+def _parse_cpuinfo(content: str) -> dict[int, _Entry]:
+    entries: dict[int, _Entry] = {}
+    entry: _Entry = {}
     for line in content.splitlines():
         key, _, value = line.partition(":")
         if key.strip() == "processor":
-            entry = info.setdefault(values.index(value) or 0, {})
+            entry = entries.setdefault(values.index(value) or 0, {})
         entry.setdefault(key.strip(), value.strip())
-    return info
+    return entries
 
 
-def _core_name(entry: dict[str, str]) -> str:
-    arm = ARM_CORES.get(values.hexadecimal(entry.get("CPU part")) or 0)
-    if arm and entry.get("CPU implementer") == "0x41":
-        return arm[0]
-    return " ".join((entry.get("model name") or entry.get("cpu") or "").split())
+def _architecture(entry: _Entry, flags: list[str]) -> str | None:
+    if "lm" in flags:  # long mode
+        return "x86_64"
+    if "CPU part" in entry:
+        return "aarch64"
+    return None
 
 
-def _cores(system: System) -> tuple[list[int], set[str], int]:
-    """One CPU of each core, the packages, and the count of online CPUs. Offline CPUs have no topology."""
-    cores, packages = [], set()
-    seen: set[int] = set()
+def _core_name(entry: _Entry) -> str:
+    """Arm's cores give a part number in place of a name, and POWER's call the name "cpu"."""
+    arm_core = ARM_CORES.get(values.hexadecimal(entry.get("CPU part")) or 0)
+    if arm_core and entry.get("CPU implementer") == _ARM_IMPLEMENTER:
+        return arm_core[0]
+    name = entry.get("model name") or entry.get("cpu") or ""
+    return " ".join(name.split())
+
+
+def _cores_in_sysfs(system: System) -> _Cores:
+    cpus = []
+    packages = set()
+    online: set[int] = set()
     for cpu in numbered(system, _CPUS, "cpu"):
+        if cpu in online:  # another thread of a core that is already counted
+            continue
         folder = f"{_CPUS}/cpu{cpu}/topology"
-        if cpu not in seen and (package := system.read(f"{folder}/physical_package_id")) is not None:
-            cores.append(cpu)
-            packages.add(package)
-            seen.update(values.cpu_list(system.read(f"{folder}/thread_siblings_list")) or (cpu,))
-    return cores, packages, len(seen)
+        package = system.read(f"{folder}/physical_package_id")
+        if package is None:  # offline CPUs have no topology
+            continue
+        cpus.append(cpu)
+        packages.add(package)
+        online.update(values.cpu_list(system.read(f"{folder}/thread_siblings_list")) or (cpu,))
+    return _Cores(cpus, packages, len(online))
 
 
-def _mhz(system: System, cpu: int, info: dict[str, str]) -> float | None:
+def _cores_in_cpuinfo(entries: dict[int, _Entry]) -> _Cores:
+    cpu_of_core = {}
+    for cpu, entry in entries.items():
+        cpu_of_core[entry.get("physical id", ""), entry.get("core id")] = cpu
+    packages = {package for package, _ in cpu_of_core}
+    return _Cores(list(cpu_of_core.values()), packages, len(entries))
+
+
+def _max_mhz(system: System, cpu: int, entry: _Entry) -> float | None:
     if khz := values.positive(system.read(f"{_CPUS}/cpu{cpu}/cpufreq/cpuinfo_max_freq")):
         return round(khz / 1000) or None
-    nominal = nominal_mhz(info.get("model name", ""), info.get("bogomips") if "flags" in info else None)
-    return nominal or values.positive(info.get("clock"))
+    x86_bogomips = entry.get("bogomips") if "flags" in entry else None
+    return nominal_mhz(entry.get("model name", ""), x86_bogomips) or values.positive(entry.get("clock"))
