@@ -26,7 +26,7 @@ def view(name="a", sees=range(8), serial=None, boot=None, named=False, sysfs=Fal
     }
     pairs = [Pair(gpus[a], gpus[b], machine.distance(a, b)) for a in gpus for b in gpus if a < b]
     facts = [Facts("nvml", "NVML", list(gpus.values()), pairs=pairs, host={"name": name, "boot_id": boot})]
-    facts += [probe_linux(hgx(machine).system(), "sysfs", set())[0]] if sysfs else []
+    facts += [probe_linux(hgx(machine).system(), "sysfs", {})[0]] if sysfs else []
     return build_view(facts, {}, name if named else None)
 
 

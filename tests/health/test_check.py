@@ -9,7 +9,7 @@ from tests.support.fakes import ROOT, gputopo
 from tests.support.machines import A100, BRIDGED, GB200, H100, LOST, MIG, PCIE, matrix
 from tests.support.sysfs import Sysfs, amd, hgx
 from topology import check, diff, multiply, synthesize
-from topology.model.finding import RULES
+from topology.health import rule_names
 from topology.model.host import lost_gpu
 
 
@@ -181,6 +181,6 @@ def test_the_effect_counts_every_nic_that_is_down():
 
 def test_the_rules_that_can_be_ignored_are_those_of_the_manual():
     assert set(re.findall(r"`([a-z-]+)`(?=[^|\n]*\| (?:error|warning))", (ROOT / "docs/health.md").read_text())) == set(
-        RULES
+        rule_names()
     )
     assert gputopo("check", "--ignore", "nic-dwn").returncode == 2

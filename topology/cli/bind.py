@@ -11,7 +11,7 @@ from topology.cluster.launchers import Launch, find_launch
 from topology.export.binding import Binding, binding
 from topology.host.build import View
 from topology.host.detection import view_of
-from topology.host.visibility import LOST, visible_on
+from topology.host.visibility import LOST, runtime_of, visible_on
 from topology.model.cabling import match_names
 from topology.model.document import Topology, assemble
 from topology.model.errors import IncompleteError, TopologyError, warn
@@ -20,8 +20,8 @@ from topology.model.names import printable
 from topology.model.ranks import device_id
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
-
-_SELECTORS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+from topology.vendors import vendor_named
+from topology.vendors.runtime import Selection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,22 +94,21 @@ def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topolog
     visible = visible_on(host, os.environ)
     in_use = [device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == name]
     # The job's own choice of GPUs stands, and a lost GPU keeps its place.
-    choices = visible if os.environ.keys() & set(_SELECTORS) or (LOST in visible and host.problems) else in_use
+    has_chosen = any(name in os.environ for name in runtime_of(host.layout.gpus).selectors)
+    choices = visible if has_chosen or (LOST in visible and host.problems) else in_use
     device = choices[_ordinal(args, launch, len(choices))]
     return _using(host, device), visible.index(device) if device in visible else None
 
 
 def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visible: bool) -> dict[str, str]:
     variables = dict(found.environment)
+    runtime = vendor_named(t.host(found.host).layout.gpu_by_id[found.gpu].vendor).runtime
     if keep_visible:
-        return {name: value for name, value in variables.items() if name not in _SELECTORS}
-    gpu = t.host(found.host).layout.gpu_by_id[found.gpu]
-    if gpu.vendor == "amd" and not found.uuid and ordinal is not None:  # a partition has no UUID of its own
-        listed = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES")
-        variables["HIP_VISIBLE_DEVICES"] = listed.split(",")[ordinal] if listed else str(ordinal)
-    elif gpu.vendor != "amd" and not found.uuid and not found.partition:
-        variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": found.gpu.removeprefix("gpu")}
-    if not variables.keys() & set(_SELECTORS):
+        return {name: value for name, value in variables.items() if name not in runtime.selectors}
+    if not variables.keys() & set(runtime.selectors):
+        index = int(found.gpu.removeprefix("gpu"))
+        variables |= runtime.select_by_number(Selection(index, found.partition, found.uuid, ordinal, os.environ))
+    if not variables.keys() & set(runtime.selectors):
         device = device_id(found.gpu, found.partition)
         raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
     if "FLAGS_selected_gpus" in os.environ:

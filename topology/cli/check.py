@@ -3,8 +3,8 @@
 import argparse
 
 from topology.cli import inputs
-from topology.health import check
-from topology.model.finding import RULES, SEVERITIES, Finding
+from topology.health import check, rule_names
+from topology.model.finding import SEVERITIES, Finding
 from topology.model.hostlists import compress
 from topology.render import terminal
 from topology.render.plain import counted, listed
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--ignore",
         action="append",
         default=[],
-        choices=RULES,
+        choices=rule_names(),
         metavar="RULE",
         help="leave out one of %(choices)s; may be repeated",
     )

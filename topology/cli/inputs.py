@@ -13,6 +13,7 @@ from topology.model.errors import TopologyError, warn
 from topology.model.files import read_file, write_file
 from topology.model.host import Process
 from topology.model.ranks import device_id
+from topology.model.remedies import assumption_keys
 from topology.model.storage import MAX_DOCUMENT_BYTES, chunks, is_document, loads
 
 if TYPE_CHECKING:
@@ -35,8 +36,7 @@ def add_assume(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="fill in what is unknown: gpu, nvlink_gbyte_s, xgmi_gbyte_s, pcie_gen, pcie_width, network, "
-        "nic_gbit_s, nics_per_host, compute_nics or oversubscription; may be repeated",
+        help=f"fill in what is unknown: {', '.join(assumption_keys())}; may be repeated",
     )
 
 

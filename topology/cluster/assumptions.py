@@ -1,27 +1,31 @@
 """Facts that the user supplies. They fill what is unknown, override nothing, and are marked `assumed`."""
 
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from topology.hardware.catalogue import product
+from topology.hardware.catalogue import product, vendor_of
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.catalogue_rates import as_product, with_catalogue_rates
 from topology.model.devices import Network, Nic
 from topology.model.document import Topology, with_hosts
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link
+from topology.model.link_types import gpu_link_types
 from topology.model.record import Positive, Record, first_fault
+from topology.model.remedies import assumption_keys
 from topology.routing.uplinks import with_uplink_rates
 
 
 class Assumptions(Record):
-    model_config = ConfigDict(extra="forbid")
+    """What a user has said. Beside these fields there is one for the rate of each type of link between GPUs."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Positive | None] = Field(init=False)
 
     gpu: str | None = None
-    nvlink_gbyte_s: Positive | None = None
-    xgmi_gbyte_s: Positive | None = None
     pcie_gen: Annotated[int, Field(ge=1, le=7)] | None = None
     pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
     network: Network | None = None
@@ -32,8 +36,9 @@ class Assumptions(Record):
 
 
 def parse_assumptions(facts: dict[str, Any]) -> Assumptions:
-    if unknown := facts.keys() - Assumptions.model_fields.keys():
-        raise TopologyError(f"cannot assume {min(unknown)!r}; the keys are {', '.join(Assumptions.model_fields)}")
+    keys = assumption_keys()
+    if unknown := facts.keys() - set(keys):
+        raise TopologyError(f"cannot assume {min(unknown)!r}; the keys are {', '.join(keys)}")
     try:
         given = Assumptions.model_validate(facts)
     except ValidationError as error:
@@ -56,8 +61,8 @@ def assume(t: Topology, **facts: Any) -> Topology:
 
 def _assume_in(layout: Layout, given: Assumptions) -> Layout:
     """Each step that changes something records the keys that it used."""
-    for step, keys in _STEPS:
-        used = {key: _text(getattr(given, key)) for key in keys if getattr(given, key)}
+    for step, keys in _steps():
+        used = {key: _text(getattr(given, key)) for key in keys if getattr(given, key, None)}
         if used and (changed := step(layout, given)) != layout:
             layout = changed.replace(assumptions=dict(sorted((used | layout.assumptions).items())))
     return layout
@@ -72,8 +77,8 @@ def _rated(link: Link, rate: float | None, **more: Any) -> Link:
 
 
 def _link_rates(layout: Layout, given: Assumptions) -> Layout:
-    """`nvlink_gbyte_s` is one link. `xgmi_gbyte_s` is too, and an edge of unknown count is taken as one."""
-    each = {"nvlink": given.nvlink_gbyte_s, "xgmi": given.xgmi_gbyte_s}
+    """The assumed rate is that of one link. An edge of unknown count is taken as one link."""
+    each = {found.kind: getattr(given, found.assumption, None) for found in gpu_link_types()}
     links = (
         _rated(link, rate * (link.count or 1)) if link.unrated and (rate := each.get(link.kind)) else link
         for link in layout.links
@@ -84,7 +89,7 @@ def _link_rates(layout: Layout, given: Assumptions) -> Layout:
 def _gpu_model(layout: Layout, given: Assumptions) -> Layout:
     """A GPU that says what it is keeps its own model, even if the catalogue lacks that."""
     model = product(given.gpu or "")
-    vendor = "amd" if model.arch.startswith("gfx") else "nvidia"
+    vendor = vendor_of(model)
     gpus = []
     for gpu in layout.gpus:
         fits = gpu.arch in (None, model.arch) and gpu.vendor in (None, vendor)
@@ -156,11 +161,12 @@ def _roles(layout: Layout, given: Assumptions) -> Layout:
     return layout.replace(nics=tuple(nic.replace(role=roles[nic.id]) for nic in layout.nics))
 
 
-# In this order, an explicit rate comes before the one that a GPU model implies.
-_STEPS = (
-    (_link_rates, ("nvlink_gbyte_s", "xgmi_gbyte_s")),
-    (_gpu_model, ("gpu",)),
-    (_pcie, ("gpu", "pcie_gen", "pcie_width")),
-    (_nics, ("network", "nic_gbit_s", "nics_per_host")),
-    (_roles, ("compute_nics",)),
-)
+def _steps() -> list[tuple[Callable[[Layout, Assumptions], Layout], Sequence[str]]]:
+    """Each step with the keys that it uses. In this order, an explicit rate comes before a GPU model's."""
+    return [
+        (_link_rates, [found.assumption for found in gpu_link_types()]),
+        (_gpu_model, ("gpu",)),
+        (_pcie, ("gpu", "pcie_gen", "pcie_width")),
+        (_nics, ("network", "nic_gbit_s", "nics_per_host")),
+        (_roles, ("compute_nics",)),
+    ]

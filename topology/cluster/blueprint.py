@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+from topology.hardware.catalogue import vendor_of
 from topology.hardware.datasheets import Product, Wiring
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.catalogue_rates import as_product, with_catalogue_rates
@@ -10,34 +11,36 @@ from topology.host.tree import links_between_cpus, pcie_link
 from topology.model.devices import Cpu, Gpu, Network, Nic
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
+from topology.model.link_types import LinkType
 from topology.sources.facts import PcieLink
+from topology.vendors import vendor_named
 
 _NEWEST_PCIE = 7
-_BESIDE_C2C = 5  # the PCIe generation of hosts whose GPUs are not PCIe cards
+_BESIDE_CHIP_LINK = 5  # the PCIe generation of hosts whose GPUs are not PCIe cards
 # The DGX-1's hybrid cube mesh, with a V100's six links. A P100 has one on each of the same edges.
 _CUBE = {(0, 1): 1, (0, 2): 1, (0, 3): 2, (0, 4): 2, (1, 2): 2, (1, 3): 1, (1, 5): 2, (2, 3): 2}
 _CUBE |= {(2, 6): 1, (3, 7): 1, (4, 5): 1, (4, 6): 1, (4, 7): 2, (5, 6): 2, (5, 7): 1, (6, 7): 2}
-# The eight dies of four MI250s, as `rocm-smi --shownodesbw` prints them.
-_MI250 = {(0, 1): 4, (2, 3): 4, (4, 5): 4, (6, 7): 4, (0, 6): 2, (2, 4): 2}
-_MI250 |= dict.fromkeys(((0, 2), (1, 3), (1, 5), (3, 7), (4, 6), (5, 7)), 1)
 
 
 def usual_nic_gbit_s(model: Product) -> float:
     """What fills the GPU's slot: 100 on PCIe 3, and twice as much with each generation."""
-    return 100.0 * 2.0 ** ((model.pcie_gen or _BESIDE_C2C) - 3)
+    return 100.0 * 2.0 ** ((model.pcie_gen or _BESIDE_CHIP_LINK) - 3)
 
 
 def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: float, network: Network) -> Layout:
     """Two sockets. On a board, NICs share PCIe switches with the GPUs; cards each have a slot of their own."""
-    is_amd = model.arch.startswith("gfx")
-    if wiring != "pcie" and not model.links:
-        raise TopologyError(f"{model.key} has no {'xGMI' if is_amd else 'NVLink'}, so its only wiring is pcie")
-    if wiring == "switch" and is_amd:
-        raise TopologyError(f"xGMI has no switch; {model.key} can be wired as mesh, cube, pairs or pcie")
-    if wiring == "switch" and model.wiring in ("pairs", "pcie"):
-        warn(f"{model.key} is a card that takes a bridge; nobody sells it behind an NVSwitch")
-    sockets = gpus if model.key.startswith(("GH200", "MI300A")) else min(2, gpus)  # those have a CPU each
-    gen = model.pcie_gen or _BESIDE_C2C
+    vendor = vendor_named(vendor_of(model))
+    link_type = vendor.gpu_link_type
+    if wiring != "pcie" and not (link_type and model.links):
+        lacks = link_type.label if link_type else "known type of link between GPUs"
+        raise TopologyError(f"{model.key} has no {lacks}, so its only wiring is pcie")
+    switch = link_type.switch if link_type and wiring == "switch" else None
+    if link_type and wiring == "switch" and not switch:
+        raise TopologyError(f"{link_type.label} has no switch; {model.key} can be wired as mesh, cube, pairs or pcie")
+    if switch and model.wiring in ("pairs", "pcie"):
+        warn(f"{model.key} is a card that takes a bridge; nobody sells it behind an {switch.label}")
+    sockets = gpus if model.own_cpu else min(2, gpus)
+    gen = model.pcie_gen or _BESIDE_CHIP_LINK
     nic_gen = next((g for g in range(gen, _NEWEST_PCIE) if (pcie_gbyte_s(g, 16) or 0) * 8 >= nic_gbit_s), _NEWEST_PCIE)
     tree = _Tree(sockets, gen)
     switches = min(gpus, nics) if wiring not in ("pcie", "pairs") and not model.c2c_gbyte_s else 0
@@ -48,14 +51,22 @@ def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: 
         tree.attach(f"nic{n}", beside * sockets // gpus, n * switches // nics if switches else None, nic_gen)
 
     links = [*tree.links, *links_between_cpus(tree.nodes)]
-    fast = [_fast_link(model, f"gpu{a}", b, count) for a, b, count in _wires(model, gpus, wiring) if count]
-    if model.c2c_gbyte_s:
-        c2c = {"kind": "c2c", "count": None, "bandwidth_gbyte_s": model.c2c_gbyte_s, "basis": "assumed"}
-        links += (Link.model_validate({"a": f"gpu{n}", "b": f"cpu{tree.numa[f'gpu{n}']}", **c2c}) for n in range(gpus))
+    switch_nodes = [Node(id=f"{switch.kind}0", kind=switch.kind)] if switch else []
+    wires = _wires(model, gpus, wiring, switch_nodes[0].id if switch_nodes else None)
+    fast = [_fast_link(model, link_type, f"gpu{a}", b, count) for a, b, count in wires if count and link_type]
+    if model.c2c_gbyte_s and vendor.chip_link_type:
+        chip = {
+            "kind": vendor.chip_link_type.kind,
+            "count": None,
+            "bandwidth_gbyte_s": model.c2c_gbyte_s,
+            "basis": "assumed",
+        }
+        links += (Link.model_validate({"a": f"gpu{n}", "b": f"cpu{tree.numa[f'gpu{n}']}", **chip}) for n in range(gpus))
 
     def gpu(name: str) -> Gpu:
-        nvlinks = None if is_amd else sum(link.count or 0 for link in fast if name in (link.a, link.b))
-        fields = {"id": name, "model": (*model.names, model.key)[0], "numa": (tree.numa[name],), "nvlinks": nvlinks}
+        fields: dict[str, object] = {"id": name, "model": (*model.names, model.key)[0], "numa": (tree.numa[name],)}
+        if link_type and link_type.counted and link_type.count_field:
+            fields[link_type.count_field] = sum(link.count or 0 for link in fast if name in (link.a, link.b))
         fields |= {"memory_bytes": round(model.memory_gib * 2**30), "pcie_gen": gen, "pcie_width": 16}
         return as_product(Gpu.model_validate(fields), model, "catalogue")
 
@@ -64,7 +75,7 @@ def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: 
         cpu=Cpu(sockets=sockets, numa_nodes=sockets),
         gpus=tuple(gpu(f"gpu{n}") for n in range(gpus)),
         nics=tuple(nic.replace(id=f"nic{n}", numa=(tree.numa[f"nic{n}"],)) for n in range(nics)),
-        nodes=(*tree.nodes, *[Node(id="nvswitch0", kind="nvswitch")] * (wiring == "switch")),
+        nodes=(*tree.nodes, *switch_nodes),
         links=(*links, *fast),
         assumptions={"synthetic": wiring},
     )
@@ -97,18 +108,17 @@ class _Tree:
         self._join(device, upper, gen)
 
 
-def _fast_link(model: Product, a: str, b: str, count: int) -> Link:
+def _fast_link(model: Product, link_type: LinkType, a: str, b: str, count: int) -> Link:
     rate = model.link_gbyte_s and count * model.link_gbyte_s
-    kind = "xgmi" if model.arch.startswith("gfx") else "nvlink"
     return Link.model_validate(
-        {"a": a, "b": b, "kind": kind, "count": count, "bandwidth_gbyte_s": rate, "basis": "assumed"}
+        {"a": a, "b": b, "kind": link_type.kind, "count": count, "bandwidth_gbyte_s": rate, "basis": "assumed"}
     )
 
 
-def _wires(model: Product, gpus: int, wiring: Wiring) -> Iterator[tuple[int, str, int]]:
+def _wires(model: Product, gpus: int, wiring: Wiring, switch: str | None) -> Iterator[tuple[int, str, int]]:
     """A GPU, what it is linked to, and by how many links."""
-    if wiring == "switch":
-        yield from ((n, "nvswitch0", model.links) for n in range(gpus))
+    if switch:
+        yield from ((n, switch, model.links) for n in range(gpus))
     elif wiring != "pcie":
         size, counts = _group(model, gpus, wiring)
         for start in range(0, gpus, size):
@@ -123,8 +133,10 @@ def _group(model: Product, gpus: int, wiring: Wiring) -> tuple[int, dict[tuple[i
         if model.links < 4:
             raise TopologyError(f"a cube mesh takes 4 links a GPU, and {model.key} has {model.links}")
         return 8, {pair: count * (model.links // 6) or 1 for pair, count in _CUBE.items()}
-    if model.key.startswith("MI250"):
-        return 8, _MI250
+    if model.mesh:
+        return 1 + max(max(a, b) for a, b, _ in model.mesh), {
+            (min(a, b), max(a, b)): count for a, b, count in model.mesh
+        }
     most = min(gpus, model.links // (model.links_per_peer or 1) + 1)
     size = next((size for size in range(most, 1, -1) if gpus % size == 0), max(2, most))
     return size, dict.fromkeys(combinations(range(size), 2), model.links_per_peer or model.links // (size - 1))

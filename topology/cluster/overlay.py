@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 from topology.host.tree import links_between_cpus
 from topology.model.disjoint_sets import DisjointSets
 from topology.model.layout import Layout, Link, Node
+from topology.model.link_types import switch_types
 from topology.model.names import natural_order
 from topology.model.record import Basis, Record
 
@@ -47,7 +48,7 @@ def overlay(layouts: list[Layout], names: list[Names], devices: set[str]) -> tup
                 key = (a,) if layout.uplinks.get(link.a) is link else (a, b, link.kind)
                 links[key].append((_doubt(layout, link), link.replace(a=a, b=b)))
     best = {key: min(found, key=lambda pair: (pair[0], repr(pair[1])))[1] for key, found in links.items()}
-    used = devices | {name for name, found in nodes.items() if found[0].kind in ("cpu", "nvswitch")}
+    used = devices | {name for name, found in nodes.items() if found[0].kind in ("cpu", *switch_types())}
     for below in devices:
         while (below,) in best and (below := best[below,].b) not in used:
             used.add(below)

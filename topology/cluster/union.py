@@ -17,6 +17,7 @@ from topology.model.layout import Layout
 from topology.model.names import natural_order
 from topology.model.record import Record
 from topology.sources.pci import address_order
+from topology.vendors import vendor_named
 
 _R = TypeVar("_R", bound=Record)
 _FROM_PRODUCT = ("product", "vendor", "arch", "sm_count", "sm_count_basis", "peaks")
@@ -160,14 +161,18 @@ def _gpus(views: Sequence[Host], names: list[Names]) -> list[Gpu]:
 def _with_partitions(gpu: Gpu, members: list[tuple[int, Gpu]], names: list[Names]) -> Gpu:
     """A container numbers the MIG slices that it sees from 0. AMD's partitions keep their numbers."""
     groups = _group((member.partitions for _, member in members), lambda part: part.uuid or part.id)
-    ids = _ids(groups, "mig", natural_order) if gpu.vendor != "amd" else {key: key for key in groups}
+    rules = vendor_named(gpu.vendor).partitions
+    if rules.renumbered_as:
+        ids = _ids(groups, rules.renumbered_as, natural_order)
+    else:
+        ids = {key: found[0][1].id for key, found in groups.items()}
     parts: list[Partition] = []
     for key, found in groups.items():
         parts.append(blend([part for _, part in found]).replace(id=ids[key]))
         for position, part in found:
             view, member = members[position]
             names[view][f"{member.id}/{part.id}"] = f"{gpu.id}/{ids[key]}"
-    if parts and gpu.vendor == "amd":
+    if parts and rules.add_up:
         sizes = {field: [getattr(part, field) for part in parts] for field in ("sm_count", "memory_bytes")}
         gpu = gpu.replace(**{field: sum(values) for field, values in sizes.items() if all(values)})
     return gpu.replace(partitions=tuple(sorted(parts, key=lambda part: natural_order(part.id))))

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from topology.hardware.catalogue import Catalogue, architecture, catalogue, identify, product
-from topology.hardware.datasheets import Architecture, Dtype
-from topology.hardware.partitions import could_have, partition_share
-from topology.hardware.peaks import datasheet_peaks, tensor_ops
+from topology.hardware.catalogue import Catalogue, architecture, catalogue, identify, product, vendor_of
+from topology.hardware.datasheets import Architecture, Dtype, Product
+from topology.hardware.peaks import datasheet_peaks, rate_class_by_name, tensor_ops
 from topology.model.devices import Gpu, Partition
 from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.record import Basis
 from topology.model.remedies import missing_figure
+from topology.vendors import VENDORS, vendor_named
 
 DTYPES: tuple[str, ...] = get_args(Dtype)
 DTYPE_BYTES = {
@@ -146,13 +146,30 @@ def _named_limits(_: Catalogue) -> dict[tuple[str, str | None], Limits]:
     return {}
 
 
+def _product_and_profile(name: str) -> tuple[Product, str | None]:
+    """Split a name such as "A100-SXM-80GB MIG 1g.10gb", and check that the product has such a partition."""
+    for vendor in VENDORS.values():
+        word, has_profile = vendor.partitions.profile_word, vendor.partitions.has_profile
+        found = re.fullmatch(f"(.*?) {word} (.+)", name, re.IGNORECASE) if word else None
+        if found and has_profile:
+            model, profile = product(found[1]), found[2].lower()
+            if not has_profile(model, profile):
+                raise TopologyError(f"{model.key} has no {word} slice {profile!r}")
+            return model, profile
+    return product(name), None
+
+
 def _model_limits(gpu: str, partition: str | None) -> Limits:
-    name, *rest = re.split("(?i) MIG ", gpu, maxsplit=1)
-    model, profile = product(name), "".join(rest).lower()
-    if profile and not could_have(model, profile):
-        raise TopologyError(f"{model.key} has no MIG slice {profile!r}")
+    model, profile = _product_and_profile(gpu)
     slices = (Partition(id=profile, profile=profile),) if profile else ()
-    described = Gpu(id=model.key, product=model.key, arch=model.arch, peaks=datasheet_peaks(model), partitions=slices)
+    described = Gpu(
+        id=model.key,
+        vendor=vendor_of(model),
+        product=model.key,
+        arch=model.arch,
+        peaks=datasheet_peaks(model),
+        partitions=slices,
+    )
     return limits_of(described, profile or partition, model.key)
 
 
@@ -170,7 +187,7 @@ def limits_of(gpu: Gpu, partition: str | None, where: str) -> Limits:
         memory_gbyte_s=gpu.peaks.memory_gbyte_s,
         tensor_tflops=gpu.peaks.tensor_tflops,
         vector_tflops=gpu.peaks.vector_tflops,
-        rate_class=model.rate_class if model else "geforce" if "GeForce" in (gpu.model or "") else "full",
+        rate_class=model.rate_class if model else rate_class_by_name(gpu.model),
     )
     return whole if partition is None else _share(whole, gpu, partition)
 
@@ -180,7 +197,8 @@ def _share(whole: Limits, gpu: Gpu, partition: str) -> Limits:
     if part is None:
         known = ", ".join(part.id for part in gpu.partitions) or "none"
         raise TopologyError(f"{whole.name} has no partition {partition!r}; it has {known}")
-    share = partition_share(gpu, part, whole.sm_count, whole.memory_bytes)
+    find_share = vendor_named(gpu.vendor).partitions.share
+    share = find_share(gpu, part, whole.sm_count, whole.memory_bytes) if find_share else None
     if share is None:
         raise MissingFigureError(f"the size of {whole.name}'s partition {partition} is unknown")
     return replace(

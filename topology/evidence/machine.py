@@ -3,16 +3,19 @@
 from topology.sources.facts import Facts
 from topology.sources.linux.probe import probe_linux
 from topology.system.interface import System
-from topology.vendors.amd.kfd import read_kfd
-from topology.vendors.amd.probe import probe_amd
-from topology.vendors.nvidia.probe import probe_nvidia
+from topology.vendors import VENDORS
 
 
 def probe(system: System, origin: str) -> list[Facts]:
-    kfd = read_kfd(system, origin)
-    linux, has_bus = probe_linux(system, origin, {gpu.pci or "" for gpu in kfd.gpus} if kfd else set())
-    vendors = {gpu.vendor for gpu in linux.gpus}
-    found = [linux, *([kfd] if kfd else []), *probe_amd(system, kfd, "amd" in vendors)]
-    if system.has_drivers:
-        found += probe_nvidia(system, "nvidia" in vendors if has_bus else None)
+    """Ask Linux, and then each vendor's driver. `origin` names the machine in messages."""
+    known_gpus: dict[str, str] = {}
+    for name, vendor in VENDORS.items():
+        if vendor.gpu_addresses:
+            known_gpus.update(dict.fromkeys(vendor.gpu_addresses(system), name))
+    linux, has_bus = probe_linux(system, origin, known_gpus)
+    vendors_on_bus = {gpu.vendor for gpu in linux.gpus}
+    found = [linux]
+    for name, vendor in VENDORS.items():
+        if vendor.probe:
+            found += vendor.probe(system, origin, name in vendors_on_bus if has_bus else None)
     return found

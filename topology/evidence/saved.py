@@ -1,47 +1,25 @@
 """Saved evidence of any kind, known by its content: text, archives, folders and captures."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from topology.evidence import machine
+from topology.evidence.readers import all_readers, why_unread
 from topology.model.encoding import EncodingError
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
 from topology.model.names import name_some, natural_order
 from topology.model.storage import is_document
-from topology.sources import hwloc, nccl, reports
 from topology.sources.facts import Facts
-from topology.sources.linux import tools
-from topology.sources.text import Text, texts
+from topology.sources.text import texts
 from topology.system import capture
 from topology.system.archive import is_archive, unpack
 from topology.system.interface import System
 from topology.system.tree import FolderTree, MemoryTree
-from topology.vendors.amd import amd_smi, rocm_smi, rocminfo
-from topology.vendors.nvidia import failures, listing, matrix, overview, query
 
 MAX_FILE_BYTES = 64 << 20
 MAX_FILES = 1000
-
-# Each reader finds its own outputs in a text, and passes over the rest.
-READERS: tuple[Callable[[Text], Iterable[Facts]], ...] = (
-    matrix.read_matrices,
-    listing.read_listings,
-    query.read_xml_logs,
-    query.read_text_logs,
-    query.read_csv,
-    overview.read_overviews,
-    failures.read_failures,
-    rocminfo.read_rocminfo,
-    rocm_smi.read_rocm_smi,
-    amd_smi.read_amd_smi,
-    tools.read_lscpu,
-    tools.read_ibstat,
-    nccl.read_nccl,
-    hwloc.read_hwloc,
-    reports.read_report,
-)
 
 
 @dataclass
@@ -112,12 +90,13 @@ class Evidence:
 
     def _add_text(self, content: bytes, origin: str) -> None:
         streams = texts(content, origin)
-        found = [(text.host, facts) for text in streams for read in READERS for facts in read(text)]
+        readers = all_readers()
+        found = [(text.host, facts) for text in streams for read in readers for facts in read(text)]
         if len(hosts := sorted({host for host, _ in found if host}, key=natural_order)) > 1:
             raise TopologyError(f"{origin}: holds the output of {name_some(hosts)}; merge a file for each host")
         self.facts += (facts for _, facts in found)
         if not found:
-            self.skipped.append(f"{origin}: {_why_unread(streams)}")
+            self.skipped.append(f"{origin}: {why_unread(streams)}")
 
     def check(self) -> None:
         """Refuse evidence that describes nothing, and otherwise warn of what was skipped."""
@@ -131,17 +110,6 @@ class Evidence:
 
 def _describes_something(facts: Facts) -> bool:
     return bool(facts.gpus or facts.nics or any(facts.cpu.values()))
-
-
-def _why_unread(streams: list[Text]) -> str:
-    for text in streams:
-        if said := failures.complaint(text):
-            return f"nvidia-smi said: {said}"
-        if query.is_headerless_csv(text):
-            return "a CSV without a header, so its columns are unknown; leave `noheader` out of --format"
-    if not any(text.whole.strip() for text in streams):
-        return "it is empty"
-    return "not the output of any tool that gputopo reads"
 
 
 def _files_below(folder: str) -> Iterator[str]:

@@ -10,6 +10,8 @@ from topology.model.host import Host
 from topology.model.ranges import format_ranges
 from topology.routing.nics import NicChoice
 from topology.routing.paths import rank_index
+from topology.vendors import vendor_named
+from topology.vendors.runtime import Selection
 
 _MOST_HCAS = 32  # that NCCL_IB_HCA takes
 
@@ -51,10 +53,9 @@ def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = Non
     sockets = [nic.interface for nic in nics if nic.interface and not nic.rdma]
     variables |= {"NCCL_IB_HCA": "=" + ",".join(verbs[:_MOST_HCAS])} if verbs else {}
     variables |= {"NCCL_SOCKET_IFNAME": "=" + ",".join(sockets)} if sockets and len(choice.working) > 1 else {}
-    if uuid and gpu.vendor == "amd":  # HIP then picks among what ROCr leaves
-        variables |= {"ROCR_VISIBLE_DEVICES": uuid, "HIP_VISIBLE_DEVICES": "0"}
-    elif uuid:
-        variables["CUDA_VISIBLE_DEVICES"] = uuid
+    if uuid:
+        selection = Selection(int(gpu.id.removeprefix("gpu")), entry.partition, uuid)
+        variables |= vendor_named(gpu.vendor).runtime.select_by_uuid(selection)
     return Binding(host.name, gpu.id, entry.partition, uuid, cpus, numa, tuple(nic.id for nic in nics), variables)
 
 

@@ -15,6 +15,7 @@ from topology.model.layout import Layout, Link, Node
 from topology.model.names import name_some, natural_order
 from topology.routing.nics import NicChoice
 from topology.sources import pci
+from topology.vendors import vendor_named
 
 _MOST_ELEMENTS, _LONGEST_VALUE = 256, 254
 _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:/@-]")  # it has no escapes
@@ -122,7 +123,8 @@ class _Writer:
     def _device(self, name: str) -> dict[str, object]:
         if gpu := self._layout.gpu_by_id.get(name):
             product = identify(gpu.product)
-            pci_class, label = "0x038000" if gpu.vendor == "amd" else "0x030200", None
+            classes = vendor_named(gpu.vendor).pci_classes or (pci.CONTROLLER_3D,)
+            pci_class, label = f"0x{classes[0]:04x}00", None
             pci_id = gpu.pci_id or (product.pci_ids[0] if product and product.pci_ids else None)
         else:
             nic = self._layout.nic_by_id[name]

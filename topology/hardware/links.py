@@ -1,4 +1,4 @@
-"""Data rates of PCIe, NVLink and InfiniBand, in one direction."""
+"""Data rates of PCIe and InfiniBand, in one direction."""
 
 # By generation: GT/s on a lane, and the share of the bits that is payload. Source: hwloc.
 _PCIE = {
@@ -10,8 +10,6 @@ _PCIE = {
     6: (64.0, 242 / 256),
     7: (128.0, 242 / 256),
 }
-# NVIDIA's tools print the signalling rate, which is above the data rate by no single factor.
-_NVLINK_DATA_RATES = {25.781: 25.0, 26.562: 25.0, 53.125: 50.0, 14.062: 14.0625}
 # Gbit/s on a lane, as adapters report them.
 INFINIBAND_LANE_GBIT_S = {
     "SDR": 2.5,
@@ -39,7 +37,3 @@ def pcie_generation(gigatransfers: float | None) -> int | None:
 
 def pcie_gigatransfers(generation: int) -> float | None:
     return _PCIE[generation][0] if generation in _PCIE else None
-
-
-def nvlink_gbyte_s(printed: float) -> float:
-    return next((data for rate, data in _NVLINK_DATA_RATES.items() if abs(rate - printed) < 0.01), printed)

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
-from topology.health import cabling, gpu_links, identities, majority, nics, pcie
+from topology.health import cabling, identities, majority, nics, pcie, vendor_rules
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
 from topology.model.names import natural_order
 
-__all__ = ["check"]
+__all__ = ["check", "rule_names"]
 
 # Each of these is asked once for a layout, and what it finds holds for every host of that layout.
 LAYOUT_RULES: tuple[Callable[[Layout], Iterable[Finding]], ...] = (
-    gpu_links.nvlinks_down,
-    gpu_links.xgmi_links_down,
-    gpu_links.fabric_not_started,
+    vendor_rules.of_layout,
     pcie.degraded_links,
     pcie.flat_tree,
     nics.down_or_slow,
@@ -28,6 +26,27 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     cabling.slow_cables,
     majority.other_versions,
 )
+
+
+_RULE_NAMES = (
+    "gpu-lost",
+    "driver",
+    "ranks-missing",
+    "duplicate-uuid",
+    "pcie-degraded",
+    "flat-pcie",
+    "nic-down",
+    "nic-slow",
+    "no-near-nic",
+    "wrong-rail",
+    "other-version",
+    "other-layout",
+)
+
+
+def rule_names() -> list[str]:
+    """Every `rule` that a finding can have."""
+    return [*_RULE_NAMES, *vendor_rules.names()]
 
 
 def check(t: Topology) -> list[Finding]:

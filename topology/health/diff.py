@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from topology.host.device_matching import names_as_in, renamed
 from topology.model.cabling import Cabling
+from topology.model.devices import Gpu
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout, Link
+from topology.model.link_types import link_type, vendor_link_types
 from topology.model.names import natural_order
 from topology.model.ranges import format_ranges
 
 Traits = dict[tuple[str | None, str], object]
 """By device and name, all that is compared."""
 _PRESENCE = "presence"
-_KINDS = {"nvlink": "NVLink", "xgmi": "xGMI", "c2c": "C2C"}
 
 
 class Change(NamedTuple):
@@ -52,6 +53,15 @@ def _link(link: Link | None) -> str | None:
     return f"{link.count} links, {rate}" if link.count else rate
 
 
+def _link_counts(gpu: Gpu) -> dict[str, object]:
+    """The driver's counts of active links, for the types whose count is always known."""
+    counts = {}
+    for found in vendor_link_types():
+        if found.counted and found.count_field:
+            counts[f"active {found.links_label}"] = getattr(gpu, found.count_field)
+    return counts
+
+
 def _layout_traits(layout: Layout) -> Traits:
     cpu = layout.cpu
     counts = {"CPU": cpu.model, "sockets": cpu.sockets, "cores": cpu.cores, "threads": cpu.threads}
@@ -65,7 +75,7 @@ def _layout_traits(layout: Layout) -> Traits:
     for gpu in layout.gpus:
         driver_said = {
             "memory": gpu.memory_bytes and f"{gpu.memory_bytes >> 20} MiB",
-            "active NVLinks": gpu.nvlinks,
+            **_link_counts(gpu),
             "fabric state": gpu.fabric_state,
             "partitions": ", ".join(part.profile or part.id for part in gpu.partitions) or "none",
         }
@@ -76,8 +86,8 @@ def _layout_traits(layout: Layout) -> Traits:
         rate = nic.rate_gbit_s and f"{nic.rate_gbit_s:g} Gbit/s"
         add(nic.id, {_PRESENCE: "NIC", "network": nic.network, "state": state, "rate": rate, "PCI address": nic.pci})
     for link in layout.links:
-        if link.kind in ("nvlink", "xgmi", "c2c"):
-            traits[link.a, f"{_KINDS[link.kind]} to {link.b}"] = _link(link)
+        if link_type(link.kind).route_kind:
+            traits[link.a, f"{link_type(link.kind).label} to {link.b}"] = _link(link)
         elif layout.kinds[link.a] == "pcie_switch":
             traits[link.a, "uplink"] = _link(link)
     traits.update(((a, f"peer access to {b}"), "refused") for a, b in layout.no_peer_access)
@@ -102,7 +112,7 @@ def layout_changes(before: Layout, after: Layout) -> list[Change]:
 
 def _worded(change: Change, before: Layout, after: Layout) -> Change:
     if (
-        change.what.partition(" to ")[0] in _KINDS.values()
+        change.what.partition(" to ")[0] in [found.label for found in vendor_link_types()]
         and change.device in before.gpu_by_id.keys() & after.gpu_by_id
     ):
         old, new = (

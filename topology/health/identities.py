@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from topology.health import vendor_rules
 from topology.model.document import Topology
 from topology.model.finding import Finding
 from topology.model.names import name_some
 
 _BY_KIND = {
-    "gpu": ("gpu-lost", "jobs that need it fail", "look for Xid 79 in dmesg, then reboot; if it stays, reseat the GPU"),
+    "gpu": ("gpu-lost", "jobs that need it fail", ""),
     "driver": ("driver", "its GPUs cannot be used or checked", "reload the driver, or reboot after an upgrade"),
     "ranks": ("ranks-missing", "their hosts are not checked", "read those ranks' logs, and run detect again"),
 }
@@ -16,6 +17,8 @@ _BY_KIND = {
 def unanswered(t: Topology) -> Iterator[Finding]:
     for problem in t.problems:
         rule, effect, advice = _BY_KIND[problem.kind]
+        if problem.kind == "gpu" and problem.host:
+            advice = vendor_rules.lost_gpu_advice(t.host(problem.host).layout)
         yield Finding("error", rule, problem.device or problem.pci, problem.message, effect, advice, problem.host)
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from topology.health import vendor_rules
 from topology.health.diff import layout_changes
-from topology.health.gpu_links import fewer_than_usual
 from topology.health.pcie import slower_than_usual
 from topology.host.device_matching import names_as_in, renamed
 from topology.model.document import Topology
@@ -12,6 +12,7 @@ from topology.model.finding import Finding
 from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.names import name_some
+from topology.model.vendor_table import known_vendors
 from topology.routing.nics import NicChoice
 
 _ADVICE = "run `gputopo diff` against a healthy host's document"
@@ -55,7 +56,7 @@ def _against(own: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
     layout, own_names = renamed(own, names), {theirs: ours for ours, theirs in names.items()}
     losses = [*_gpus_lost(layout, usual, hosts), *_nics_lost(layout, usual, hosts)]
     if layout.cpu == usual.cpu:
-        losses += (*slower_than_usual(layout, usual, hosts), *fewer_than_usual(layout, usual, hosts))
+        losses += (*slower_than_usual(layout, usual, hosts), *vendor_rules.against_majority(layout, usual, hosts))
     for found in losses:
         device = own_names.get(found.device or "", found.device)
         if found.device not in own_names and found.device in names:  # a sound device has taken its name
@@ -91,9 +92,10 @@ def _nics_lost(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
 
 def _versions(host: Host) -> Iterator[tuple[str, str | None, str]]:
     """What it is the version of, the device, and the version."""
+    labels = {"bios": "BIOS", **dict(vendor.toolkit for vendor in known_vendors() if vendor.toolkit)}
     for name, version in host.software or ():
         if version and name != "distribution":
-            yield {"bios": "BIOS", "cuda": "CUDA", "rocm": "ROCm"}.get(name, name), None, version
+            yield labels.get(name, name), None, version
     yield from (("VBIOS", gpu, state.vbios) for gpu, state in host.gpu_states.items() if state.vbios)
     yield from (("firmware", nic, state.firmware) for nic, state in host.nic_states.items() if state.firmware)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from topology.model.finding import Finding, loss
 from topology.model.layout import Layout
+from topology.model.remedies import how_to_show_nics
 from topology.routing.host_routes import KINDS, distance
 from topology.routing.nics import NicChoice
 
@@ -33,7 +34,7 @@ def down_of_unknown_role(layout: Layout) -> Iterator[Finding]:
         if nic.active is False and nic.network in networks and not nic.role and above == ["pcie_unknown"]:
             evidence = "this NIC is down, and the evidence does not show whether it is a compute NIC"
             effect = "if it is, the host's network bandwidth is lower"
-            yield Finding("warning", "nic-down", nic.id, evidence, effect, "add the output of `nvidia-smi topo -m`")
+            yield Finding("warning", "nic-down", nic.id, evidence, effect, how_to_show_nics())
 
 
 def no_near_nic(layout: Layout) -> Iterator[Finding]:

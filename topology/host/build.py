@@ -17,6 +17,7 @@ from topology.model.host import UNNAMED, Host, Process, Software, make_host
 from topology.model.layout import Layout
 from topology.model.record import first_fault
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
+from topology.vendors import vendor_named
 
 
 class View(NamedTuple):
@@ -34,7 +35,7 @@ def build_view(sources: Sequence[Facts], environment: Mapping[str, str] | None, 
         devices = [problem.device for problem in facts.problems if problem.device]
         if environment is None:
             for gpu in facts.gpus:
-                gpu.kfd_nodes = None  # with no runtime to follow, the GPUs keep their own order
+                gpu.driver_nodes = None  # with no runtime to follow, the GPUs keep their own order
         visible = visible_devices(facts.gpus, [int(device[3:]) for device in devices], environment or {})
         name = hostname or (environment or {}).get("GPUTOPO_HOSTNAME")
         host = make_host(
@@ -78,14 +79,21 @@ def _known(device: DeviceFacts) -> dict[str, object]:
 def _gpu(gpu: GpuFacts, name: str) -> Gpu:
     fields = _known(gpu) | {"id": name, "internals": Internals(**gpu.internals) if gpu.internals else None}
     fields["pcie_gen"], fields["pcie_width"] = own_link(gpu)[:2]
-    fields["peers_known"] = bool(gpu.peers_known) or gpu.nvlinks == 0
+    fields["peers_known"] = bool(gpu.peers_known)
+    if link_type := vendor_named(gpu.vendor).gpu_link_type:
+        if link_type.count_field:
+            fields[link_type.count_field] = gpu.active_links
+        if link_type.down_field:
+            fields[link_type.down_field] = gpu.down_links
+        if link_type.counted and gpu.active_links == 0:
+            fields["peers_known"] = True
     fields["memory_bytes"] = _whole_mib(gpu.memory_bytes)
     fields["partitions"] = [part.replace(memory_bytes=_whole_mib(part.memory_bytes)) for part in gpu.partitions or ()]
     arch = architecture(gpu.arch)
     if gpu.sm_count:
         fields["sm_count_basis"] = "reported"
-    elif gpu.cuda_cores and arch:  # NVML has no call for the SMs of a whole GPU
-        fields |= {"sm_count": gpu.cuda_cores // arch.cores_per_sm or None, "sm_count_basis": "derived"}
+    elif gpu.cores and arch:  # NVML has no call for the SMs of a whole GPU
+        fields |= {"sm_count": gpu.cores // arch.cores_per_sm or None, "sm_count_basis": "derived"}
     return Gpu.model_validate(fields)
 
 

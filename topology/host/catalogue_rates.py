@@ -1,6 +1,6 @@
 """Writing the catalogue's figures into a layout, so that the file stands alone."""
 
-from topology.hardware.catalogue import architecture, identify
+from topology.hardware.catalogue import architecture, identify, vendor_of
 from topology.hardware.datasheets import Product
 from topology.hardware.peaks import datasheet_peaks, derived_peaks
 from topology.model.devices import Gpu
@@ -14,7 +14,8 @@ from topology.model.record import Basis
 def with_catalogue_rates(layout: Layout) -> Layout:
     """Fills what is unknown, and puts the parts in order so that equal hardware gives equal layouts."""
     gpus = {gpu.id: gpu if gpu.peaks else _with_peaks(gpu) for gpu in layout.gpus}
-    links = (_with_rate(link, gpus.get(link.a), gpus.get(link.b)) for link in layout.links)
+    cpus = {node.id for node in layout.nodes if node.kind == "cpu"}
+    links = (_with_rate(link, gpus.get(link.a), gpus.get(link.b), link.b in cpus) for link in layout.links)
     return layout.replace(
         gpus=tuple(gpus.values()),
         nics=tuple(sorted(layout.nics, key=lambda nic: natural_order(nic.id))),
@@ -39,23 +40,23 @@ def as_product(gpu: Gpu, product: Product, basis: Basis) -> Gpu:
     return gpu.replace(
         **sms,
         product=product.key,
-        vendor=gpu.vendor or ("amd" if product.arch.startswith("gfx") else "nvidia"),
+        vendor=gpu.vendor or vendor_of(product),
         arch=gpu.arch or product.arch,
         peaks=datasheet_peaks(product, basis),
         peers_known=gpu.peers_known or not product.links,
     )
 
 
-def _with_rate(link: Link, gpu: Gpu | None, peer: Gpu | None) -> Link:
+def _with_rate(link: Link, gpu: Gpu | None, peer: Gpu | None, to_cpu: bool) -> Link:
     link = link if link.latency_us is not None else link.replace(latency_us=link_type(link.kind).latency_us)
-    if link.bandwidth_gbyte_s or link.kind not in ("nvlink", "xgmi", "c2c") or gpu is None:
+    if link.bandwidth_gbyte_s or not link_type(link.kind).route_kind or gpu is None:
         return link
     gpu = gpu if gpu.arch or peer is None else peer
     product, arch = identify(gpu.product), architecture(gpu.arch)
     count, rate = link.count, None
-    if link.kind == "c2c":
+    if not link_type(link.kind).joins_gpus:
         rate = product.c2c_gbyte_s if product else None
-    elif link.kind == "nvlink" or peer:
+    elif not to_cpu or link_type(link.kind).same_to_cpu:
         count = count or (product.links_per_peer if product else None)
         each = (product and product.link_gbyte_s) or (arch and arch.link_gbyte_s)
         rate = count * each if count and each else None

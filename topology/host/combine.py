@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from topology.host.identity import Claims, join_gpus, join_nics
-from topology.host.partitions import fold_partitions
 from topology.host.precedence import best_values, trust
 from topology.model.cabling import short_name
 from topology.model.devices import Partition
@@ -13,7 +12,8 @@ from topology.model.host import Problem, lost_gpu
 from topology.model.names import natural_order
 from topology.model.ranges import format_ranges
 from topology.sources import pci
-from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, Facts, GpuFacts, NicFacts, Pair, Source
+from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, Facts, GpuFacts, NicFacts, Pair
+from topology.vendors import VENDORS, vendor_named
 
 _D = TypeVar("_D", GpuFacts, NicFacts)
 
@@ -32,7 +32,9 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     gpus = [_gpu(claims, merged) for claims in join_gpus(sources)]
     whole.nics = [_device(claims, NicFacts(), merged) for claims in join_nics(sources)]
     whole.nics.sort(key=lambda nic: natural_order(nic.id))
-    whole.gpus, owners = fold_partitions(_in_order(gpus))
+    gpus = _in_order(gpus)
+    owners = _fold_partitions(gpus)
+    whole.gpus = [gpu for gpu in gpus if owners.get(gpu, gpu) is gpu]
     merged = {original: owners.get(device, device) for original, device in merged.items()}
     whole.problems = _account_for_lost(whole, (p for facts in sources for p in facts.problems))
     if not asked_drivers and all(gpu.hidden for gpu in whole.gpus):
@@ -70,7 +72,7 @@ def _gpu(claims: Claims[GpuFacts], merged: dict[DeviceFacts, DeviceFacts]) -> Gp
     gpu.hidden = all(device.hidden for _, device in claims.all)
     gpu.internals = best_values((facts.source, device.internals) for facts, device in claims.all)
     # `-L` has the slices' names and UUIDs, and `-q` their sizes.
-    slices: dict[str, list[tuple[Source, dict[str, object]]]] = {}
+    slices: dict[str, list[tuple[str, dict[str, object]]]] = {}
     for facts, device in claims.all:
         for part in device.partitions or ():
             slices.setdefault(part.id, []).append((facts.source, dict(part)))
@@ -78,10 +80,20 @@ def _gpu(claims: Claims[GpuFacts], merged: dict[DeviceFacts, DeviceFacts]) -> Gp
     return gpu
 
 
+def _fold_partitions(devices: list[GpuFacts]) -> dict[DeviceFacts, GpuFacts]:
+    """For each device that is in truth a partition, the device that now stands for its whole GPU."""
+    owners: dict[DeviceFacts, GpuFacts] = {}
+    for name, vendor in VENDORS.items():
+        own = [device for device in devices if device.vendor == name]
+        if own and vendor.partitions.fold:
+            owners.update(vendor.partitions.fold(own).items())
+    return owners
+
+
 def _in_order(gpus: list[GpuFacts]) -> list[GpuFacts]:
     if _has_own_indices(gpus):
         return sorted(gpus, key=lambda gpu: gpu.index or 0)
-    return sorted(gpus, key=lambda g: (pci.address_order(g.pci or g.bus or ""), g.kfd_nodes or (), g.index or 0))
+    return sorted(gpus, key=lambda g: (pci.address_order(g.pci or g.bus or ""), g.driver_nodes or (), g.index or 0))
 
 
 def _has_own_indices(gpus: Sequence[GpuFacts]) -> bool:
@@ -90,7 +102,9 @@ def _has_own_indices(gpus: Sequence[GpuFacts]) -> bool:
 
 
 def _warn_of_gaps(whole: Facts) -> None:
-    if whole.gpus and _has_own_indices(whole.gpus) and not whole.problems and whole.gpus[0].vendor == "nvidia":
+    if not whole.gpus or whole.problems or not _has_own_indices(whole.gpus):
+        return
+    if vendor_named(whole.gpus[0].vendor).sources.number_without_gaps:
         indices = {gpu.index or 0 for gpu in whole.gpus}
         if gaps := set(range(max(indices))) - indices:
             warn(f"the evidence skips GPU {format_ranges(gaps)}, and no error says why")
@@ -107,7 +121,7 @@ def _account_for_lost(whole: Facts, reported: Iterable[Problem]) -> list[Problem
     """A GPU that does not answer may still be on the bus, where it must not pass for a hidden one."""
     problems = sorted(set(reported), key=lambda problem: natural_order(problem.message))
     lost = [problem for problem in problems if problem.kind == "gpu"]
-    hidden = [gpu for gpu in whole.gpus if gpu.hidden and gpu.vendor == "nvidia"]
+    hidden = [gpu for gpu in whole.gpus if gpu.hidden and vendor_named(gpu.vendor).sources.report_lost_gpus]
     named = [gpu for gpu in hidden if any(gpu.pci == problem.pci for problem in lost)]
     unnamed = [problem for problem in lost if not problem.pci]
     others = [gpu for gpu in hidden if gpu not in named]
@@ -141,8 +155,7 @@ def _check_one_matrix(claims: dict[tuple[int, int, str], list[tuple[Facts, Pair]
     cells: dict[object, tuple[Facts, Pair]] = {}
     for (a, b, topic), said in claims.items():
         for facts, pair in said:
-            shown = facts.source == "nvidia-smi topo" and facts.gpus[0].peers_known
-            for key in (topic, *["shown"] * bool(shown)):
+            for key in (topic, "shown") if facts.shows_best_links else (topic,):
                 first, other = cells.setdefault((a, b, facts.source, key), (facts, pair))
                 figures = ((other.kind, pair.kind), (other.count, pair.count), (other.gbyte_s, pair.gbyte_s))
                 if first is not facts and any(x and y and x != y for x, y in figures):

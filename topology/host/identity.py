@@ -12,6 +12,7 @@ from topology.host.precedence import trust
 from topology.model.errors import TopologyError, warn
 from topology.sources import pci
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
+from topology.vendors import vendor_named
 
 MAX_GPUS = 512
 _D = TypeVar("_D", bound=DeviceFacts)
@@ -37,10 +38,8 @@ class _Listing(NamedTuple):
 
 
 def _tool(facts: Facts) -> str:
-    """The tool whose indices an output uses. Environment reports go with the vendor's own."""
-    if facts.source == "report":
-        return "rocm-smi" if facts.gpus[0].vendor == "amd" else "nvidia-smi"
-    return facts.source.split()[0]
+    """The tool whose indices an output uses."""
+    return facts.tool or facts.source.split()[0]
 
 
 def _disagree(first: str, second: str, what: str) -> TopologyError:
@@ -126,12 +125,16 @@ def _in_pci_order(gpus: list[Claims[GpuFacts]]) -> list[Claims[GpuFacts]]:
 def _check_agreement(claims: Claims[GpuFacts]) -> None:
     seen: dict[str, tuple[Facts, object]] = {}
     for facts, gpu in claims.all:
-        # AMD's tools each have their own name for a product, and some give partitions their own ids.
-        product = identify(gpu.model)
-        model = product.key if product else (gpu.model or "").removeprefix("NVIDIA ")
-        named = {"UUID": gpu.uuid, "model": model} if gpu.vendor == "nvidia" else {}
-        if facts.source in ("nccl", "hwloc"):  # which may have nothing else to tell two hosts by
-            named[f"NVLinks in {facts.source}'s XML"] = None if gpu.nvlinks is None else str(gpu.nvlinks)
+        vendor = vendor_named(gpu.vendor)
+        named: dict[str, str | None] = {}
+        if vendor.sources.agree_on_identity:
+            product = identify(gpu.model)
+            named["UUID"] = gpu.uuid
+            named["model"] = product.key if product else (gpu.model or "").removeprefix(f"{vendor.label} ")
+        link_type = vendor.gpu_link_type
+        # These files may have nothing else to tell two hosts by.
+        if facts.source in ("nccl", "hwloc") and link_type and gpu.active_links is not None:
+            named[f"{link_type.links_label} in {facts.source}'s XML"] = str(gpu.active_links)
         for field, value in {"PCI address": gpu.pci, **named}.items():
             if value and seen.setdefault(field, (facts, value))[1] != value:
                 first, other = seen[field]

@@ -1,28 +1,10 @@
-"""A PCIe tree and NVLink wiring that give back the cells of a bare matrix."""
+"""A PCIe tree that gives back the cells of a bare matrix."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from topology.model.errors import warn
 from topology.model.vocabulary import NodeKind
-from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, GpuFacts, Hop, Pair
-
-_D = TypeVar("_D", bound=DeviceFacts)
-_MOST_NVLINKS = 18  # of any GPU so far
-
-
-def _groups(devices: Sequence[_D], pairs: Iterable[Pair]) -> list[list[_D]]:
-    """The devices that these pairs connect, in their given order."""
-    group_of: dict[DeviceFacts, list[_D]] = {device: [device] for device in devices}
-    for pair in pairs:
-        ours, theirs = group_of.get(pair.a), group_of.get(pair.b)
-        if ours and theirs and ours is not theirs:
-            ours += theirs
-            group_of.update(dict.fromkeys(theirs, ours))
-    groups: dict[int, list[_D]] = {}
-    for device in devices:
-        groups.setdefault(id(group_of[device]), []).append(device)
-    return list(groups.values())
+from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, Hop, Pair, connected_groups
 
 
 class TreeInference:
@@ -52,7 +34,11 @@ class TreeInference:
 
     def _split(self, devices: Sequence[DeviceFacts], farthest: str) -> list[list[DeviceFacts]]:
         near = PCIE_DISTANCES[: PCIE_DISTANCES.index(farthest) + 1]
-        return _groups(devices, (pair for pair in self._pairs if pair.kind in near)) if devices[1:] else [[*devices]]
+        return (
+            connected_groups(devices, (pair for pair in self._pairs if pair.kind in near))
+            if devices[1:]
+            else [[*devices]]
+        )
 
     def _hop(self, kind: NodeKind) -> Hop:
         self._named[kind] = self._named.get(kind, -1) + 1
@@ -93,24 +79,3 @@ class TreeInference:
             else:
                 joined.append(list(devices))
         return joined
-
-
-def switched_groups(
-    gpus: Sequence[GpuFacts], cells: Sequence[Pair], known_links: dict[GpuFacts, int | None]
-) -> list[dict[GpuFacts, int]]:
-    """The GPUs whose NV cells go through a switch, each with its number of links.
-
-    Direct links are private to a pair, so a row adds up to at most the GPU's links. Behind a switch every
-    cell is the smaller of the two GPUs' totals. For two GPUs alone the matrix cannot tell.
-    """
-    found = []
-    for group in _groups(gpus, cells):
-        inside = [cell for cell in cells if cell.a in group]
-        rows = {gpu: [cell.count or 0 for cell in inside if gpu in (cell.a, cell.b)] for gpu in group}
-        links: dict[DeviceFacts, int] = {gpu: max(row, default=0) for gpu, row in rows.items()}
-        complete = len(inside) == len(group) * (len(group) - 1) // 2
-        uniform = all(cell.count == min(links[cell.a], links[cell.b]) for cell in inside)
-        overdrawn = any(sum(row) > (known_links[gpu] or _MOST_NVLINKS) for gpu, row in rows.items())
-        if complete and uniform and overdrawn:
-            found.append({gpu: links[gpu] for gpu in group})
-    return found

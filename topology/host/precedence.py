@@ -1,42 +1,59 @@
-"""Which source wins where two give the same field."""
+"""Which source wins where two give the same field.
+
+The vendors' own tools and drivers go first, each vendor's in the order that its record gives. Some fields have
+exceptions, here and in those records.
+"""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args
+from functools import lru_cache
+from typing import Any
 
-from topology.sources.facts import Source
+from topology.vendors import VENDORS
+from topology.vendors.vendor import Vendor
 
-# `Source` lists the sources from the most trusted to the least. These fields have exceptions, which go first.
-_FIRST: dict[str, tuple[Source, ...]] = {
+# The sources that belong to no vendor, from the most trusted to the least.
+_BY_TRUST = ("sysfs", "ibstat", "lscpu", "hwloc", "nccl", "report", "error", "combined")
+_FIRST_FOR: dict[str, tuple[str, ...]] = {
     # Drivers clip affinities to the job's cpuset, and KFD says node 0 where it does not know.
     "numa": ("sysfs", "hwloc"),
     "cpus": ("sysfs", "hwloc"),
     "place": ("sysfs", "hwloc", "nccl"),
-    # AMD's tools give the best mode of a PCIe link, not the one it runs in.
-    "pcie_gen": ("nvml", "nvidia-smi -q", "nvidia-smi --query-gpu", "sysfs"),
+    # Some vendors' tools give the best mode of a PCIe link, not the one that it runs in.
+    "pcie_gen": ("sysfs",),
     "pcie_max_width": ("sysfs",),
-    # On an APU the SMI tools give only the BIOS's carve-out, and a board's EEPROM has a clumsy name.
-    "memory_bytes": ("kfd", "rocminfo"),
-    "model": ("nvml", "nvidia-smi -q", "sysfs", "lscpu", "hwloc", "rocminfo", "amd-smi"),
+    # Of a CPU, which GPU tools spell in their own ways.
+    "model": ("sysfs", "lscpu", "hwloc"),
 }
-_USUAL: tuple[Source, ...] = get_args(Source)
 
 
-def trust(source: Source, field: str = "") -> int:
-    """Lower is better."""
-    return (*_FIRST.get(field, ()), *_USUAL).index(source)
+@lru_cache(maxsize=256)
+def _order(vendors: tuple[Vendor, ...], field: str) -> list[str]:
+    order: list[str] = []
+    for vendor in vendors:
+        order += vendor.sources.first_for.get(field, ())
+    order += _FIRST_FOR.get(field, ())
+    for vendor in vendors:
+        order += vendor.sources.by_trust
+    return [*order, *_BY_TRUST]
 
 
-def best_values(claims: Iterable[tuple[Source, Mapping[str, Any]]]) -> dict[str, Any]:
-    """Each field from the most trusted source that has it. The order of the claims does not matter."""
-    offers: dict[str, list[tuple[int, Any]]] = {}
+def trust(source: str, field: str = "") -> int:
+    """A source's place in the order of trust, for one field or in general. Lower is better."""
+    return _order(tuple(VENDORS.values()), field).index(source)
+
+
+def best_values(claims: Iterable[tuple[str, Mapping[str, Any]]]) -> dict[str, Any]:
+    """Each field from the most trusted source that has it. A claim is a source and its fields, in any order."""
+    offers: dict[str, list[tuple[str, Any]]] = {}
     for source, fields in claims:
         for field, value in fields.items():
             if value is not None:
-                offers.setdefault(field, []).append((trust(source, field), value))
-    return {field: _best(values) for field, values in offers.items()}
+                offers.setdefault(field, []).append((source, value))
+    return {field: _best(field, offered) for field, offered in offers.items()}
 
 
-def _best(offers: list[tuple[int, Any]]) -> Any:
-    top = min(rank for rank, _ in offers)
-    tied = [value for rank, value in offers if rank == top]
-    return min(tied, key=repr) if tied[1:] else tied[0]
+def _best(field: str, offers: list[tuple[str, Any]]) -> Any:
+    """Equally trusted values are chosen between by their text, so that the order of the evidence does not matter."""
+    best_trust = min(trust(source, field) for source, _ in offers)
+    tied = [value for source, value in offers if trust(source, field) == best_trust]
+    return tied[0] if len(tied) == 1 else min(tied, key=repr)

@@ -9,6 +9,7 @@ from topology.model.layout import Link, Node
 from topology.model.names import natural_order
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, PcieLink
 from topology.sources.pci import join_cards
+from topology.vendors import vendor_named
 
 UNKNOWN_TREE = "pcie"
 
@@ -99,6 +100,8 @@ class Tree:
 def own_link(device: DeviceFacts) -> PcieLink:
     width = device.pcie_width or device.pcie_max_width
     link = PcieLink(device.pcie_gen, width, device.pcie_max_gen, device.pcie_max_width)
-    # A GB10 answers "generation 1, one lane" for a link that carries no data.
-    meaningless = isinstance(device, GpuFacts) and (device.c2c or "GB10" in (device.model or "").split())
-    return PcieLink() if meaningless and link[:2] == (1, 1) else link
+    if not isinstance(device, GpuFacts) or (link.gen, link.width) != (1, 1):
+        return link
+    # A GPU that reaches its CPU chip to chip answers "generation 1, one lane" for a link that carries no data.
+    carries_no_data = device.on_chip_link or vendor_named(device.vendor).has_idle_pcie(device)
+    return PcieLink() if carries_no_data else link

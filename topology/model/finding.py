@@ -5,24 +5,6 @@ from typing import Literal, NamedTuple, get_args
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[str, ...] = get_args(Severity)
 
-RULES = (
-    "gpu-lost",
-    "driver",
-    "ranks-missing",
-    "duplicate-uuid",
-    "nvlink-down",
-    "xgmi-down",
-    "fabric-failed",
-    "pcie-degraded",
-    "flat-pcie",
-    "nic-down",
-    "nic-slow",
-    "no-near-nic",
-    "wrong-rail",
-    "other-version",
-    "other-layout",
-)
-
 
 class Finding(NamedTuple):
     """What was seen, what it does to a job, and what to try. `rule` is a stable name to filter by."""

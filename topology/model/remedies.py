@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from topology.model.errors import MissingFigureError
 from topology.model.link_types import gpu_link_types
-from topology.model.vendor_table import known_vendors
+from topology.model.vendor_table import VendorFacts, known_vendors
 
 _PLACEHOLDERS = {
     "gpu": "MODEL",
@@ -13,6 +13,13 @@ _PLACEHOLDERS = {
     "nic_gbit_s": "RATE",
     "oversubscription": "RATIO",
 }
+
+
+def assumption_keys() -> list[str]:
+    """Every key that `assume` takes."""
+    link_rates = [link_type.assumption for link_type in gpu_link_types()]
+    network = ["network", "nic_gbit_s", "nics_per_host", "compute_nics", "oversubscription"]
+    return ["gpu", *link_rates, "pcie_gen", "pcie_width", *network]
 
 
 def missing_figure(what: str, needs: Iterable[str]) -> MissingFigureError:
@@ -29,5 +36,14 @@ def _example(key: str) -> str:
 
 def how_to_show_links() -> str:
     """The advice for evidence that does not say how GPUs are joined."""
-    commands = [f"`{vendor.matrix_command}`" for vendor in known_vendors() if vendor.matrix_command]
+    return _add_output_of(known_vendors())
+
+
+def how_to_show_nics() -> str:
+    """The advice for evidence that does not say which NIC is near which GPU."""
+    return _add_output_of(vendor for vendor in known_vendors() if vendor.matrix_shows_nics)
+
+
+def _add_output_of(vendors: Iterable[VendorFacts]) -> str:
+    commands = [f"`{vendor.matrix_command}`" for vendor in vendors if vendor.matrix_command]
     return f"add the output of {' or '.join(commands)}"

@@ -48,11 +48,11 @@ class VendorFacts:
         matrix_command: The command that prints how its GPUs are joined, for advice in messages.
         matrix_shows_nics: Whether that command also shows which NIC is near which GPU.
         toolkit: The field of `Software` that holds the version of its toolkit, if there is one.
-        variables: The environment variables that its probe and its runtime read. Detection reads no others, so a
-            capture holds no others.
+        settings: The environment variables that detection reads, other than those that select GPUs.
         identifiers: What an anonymized capture must hide of its output.
         pci_vendor: Its PCI vendor id.
-        pci_classes: The PCI classes (class and subclass) under which a device with that id is a GPU.
+        pci_classes: The PCI classes (class and subclass) under which a device with that id is a GPU. The first is
+            that of its data-centre products.
         architectures: A pattern that matches the whole name of each of its architectures, future ones included.
         name_prefixes: Words in front of a product's name that do not tell it from others, in lower case.
         halved_tensor_rates: Product lines whose tensor cores run some dtypes at half the architecture's rate. A key
@@ -67,7 +67,7 @@ class VendorFacts:
     matrix_command: str | None = None
     matrix_shows_nics: bool = False
     toolkit: Toolkit | None = None
-    variables: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
     identifiers: Identifiers = field(default_factory=Identifiers)
     pci_vendor: int | None = None
     pci_classes: tuple[int, ...] = ()
@@ -75,6 +75,20 @@ class VendorFacts:
     name_prefixes: tuple[str, ...] = ()
     halved_tensor_rates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     catalogue: str | None = None
+
+    @property
+    def gpu_link_type(self) -> "LinkType | None":
+        """Its first link type between GPUs, which is the one that its products' and drivers' counts are of."""
+        return next((found for found in self.link_types if found.joins_gpus), None)
+
+    @property
+    def chip_link_type(self) -> "LinkType | None":
+        """Its link type that only joins a GPU to its CPU, chip to chip."""
+        return next((found for found in self.link_types if not found.joins_gpus), None)
+
+    def variables(self) -> tuple[str, ...]:
+        """All its environment variables that detection may read, and that a capture may therefore hold."""
+        return self.settings
 
 
 @cache

@@ -8,6 +8,7 @@ from topology.model.devices import Gpu, Nic, Peaks
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout
+from topology.model.link_types import switch_types, vendor_link_types
 from topology.render.plain import counted, figure, listed, size
 from topology.routing.nics import NicChoice
 
@@ -103,11 +104,13 @@ def _nic(nic: Nic, role: str) -> str:
 
 def _links(layout: Layout) -> list[str]:
     lines = []
-    for kind, name in (("nvlink", "NVLink"), ("xgmi", "xGMI"), ("c2c", "C2C")):
-        for far, wiring in (("nvswitch", "through NVSwitch"), ("gpu", "between GPUs"), ("cpu", "to the CPU")):
-            links = [link for link in layout.links if link.kind == kind and layout.kinds[link.b] == far]
+    far_ends = {kind: f"through {switch.label}" for kind, switch in switch_types().items()}
+    far_ends |= {"gpu": "between GPUs", "cpu": "to the CPU"}
+    for link_type in vendor_link_types():
+        for far, wiring in far_ends.items():
+            links = [link for link in layout.links if link.kind == link_type.kind and layout.kinds[link.b] == far]
             if rates := sorted({link.bandwidth_gbyte_s for link in links}, key=lambda rate: rate or 0):
-                lines.append(f"{name} {wiring}, {' or '.join(map(figure, rates))} GB/s")
+                lines.append(f"{link_type.label} {wiring}, {' or '.join(map(figure, rates))} GB/s")
     modes = {(gpu.pcie_gen, gpu.pcie_width) for gpu in layout.gpus if gpu.pcie_gen and gpu.pcie_width}
     lines += [f"PCIe {', '.join(f'{gen}.0 x{width}' for gen, width in sorted(modes))}"] if modes else []
     if layout.hides_links(gpu.id for gpu in layout.gpus if not gpu.hidden):

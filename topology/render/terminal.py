@@ -12,6 +12,7 @@ from topology.health.diff import layout_changes
 from topology.model.document import Topology
 from topology.model.hostlists import compress
 from topology.model.layout import Layout, Link
+from topology.model.link_types import switch_types
 from topology.model.names import natural_order, printable
 from topology.model.ranges import format_ranges
 from topology.render import summary
@@ -145,7 +146,7 @@ def children_of(layout: Layout) -> dict[str | None, list[str]]:
     """The PCIe tree from the top. Its roots are the children of None."""
     children: dict[str | None, list[str]] = {None: []}
     for name in sorted(layout.kinds, key=natural_order):
-        if layout.kinds[name] != "nvswitch":
+        if layout.kinds[name] not in switch_types():
             children.setdefault(layout.uplinks[name].b if name in layout.uplinks else None, []).append(name)
     return children
 

@@ -1,37 +1,15 @@
 """What a source can say about a host. None means that it does not say."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from topology.model.devices import Network, Partition
+from topology.model.disjoint_sets import DisjointSets
 from topology.model.host import Problem
 from topology.model.vocabulary import NodeKind
 
 PCIE_DISTANCES = ("PIX", "PXB", "PHB", "NODE", "SYS")
-
-Source = Literal[
-    "nvml",
-    "nvidia-smi -q",
-    "nvidia-smi --query-gpu",
-    "nvidia-smi nvlink",
-    "nvidia-smi -L",
-    "nvidia-smi table",
-    "nvidia-smi topo",
-    "nvidia-smi topo -p2p",
-    "kfd",
-    "amd-smi xgmi",
-    "amd-smi",
-    "rocminfo",
-    "rocm-smi",
-    "sysfs",
-    "ibstat",
-    "lscpu",
-    "hwloc",
-    "nccl",
-    "report",
-    "error",
-    "combined",
-]
 
 
 class PcieLink(NamedTuple):
@@ -71,10 +49,25 @@ class DeviceFacts:
 
 @dataclass(eq=False, repr=False)
 class GpuFacts(DeviceFacts):
-    """A device as one tool lists it. AMD's tools list each partition as a device.
+    """A GPU as one tool lists it. Some vendors' tools list each partition as a device.
 
-    `index` means something only among outputs of the same tool. `bus` is a PCI address without its domain.
-    `link_gbyte_s` is the rate of one NVLink or xGMI link. `remotes` are far ends of unknown type.
+    Fields that are not explained here are those of `Gpu`.
+
+    Attributes:
+        index: The tool's number for it, which means something only among outputs of the same tool.
+        bus: Its PCI address without the domain, from tools that leave that out.
+        cores: Its fp32 lanes in all, from which the SMs follow.
+        active_links: How many of its vendor's links between GPUs are up.
+        down_links: How many of them are down.
+        link_gbyte_s: The rate of one of them.
+        switch_links: How many of them lead to a switch.
+        cpu_links: How many of them lead to a CPU.
+        remotes: The PCI addresses of their far ends, where it is not known what those are.
+        on_chip_link: Whether a chip-to-chip link joins it to its CPU.
+        chip_links: How many such links are up.
+        chip_link_gbyte_s: Their rate in all.
+        partition_number: Which partition of its GPU this device is.
+        driver_nodes: The driver's numbers for it or its partitions, where the runtime counts in that order.
     """
 
     index: int | None = None
@@ -85,7 +78,7 @@ class GpuFacts(DeviceFacts):
     arch: str | None = None
     vbios: str | None = None
     sm_count: int | None = None
-    cuda_cores: int | None = None
+    cores: int | None = None
     memory_bytes: int | None = None
     memory_bus_bits: int | None = None
     max_sm_mhz: int | None = None
@@ -93,23 +86,22 @@ class GpuFacts(DeviceFacts):
     sm_mhz: int | None = None
     memory_mhz: int | None = None
     cpus: tuple[int, ...] | None = None
-    nvlinks: int | None = None
-    nvlinks_down: int | None = None
-    xgmi_links: int | None = None
+    active_links: int | None = None
+    down_links: int | None = None
     link_gbyte_s: float | None = None
     switch_links: int | None = None
     cpu_links: int | None = None
     remotes: tuple[str, ...] | None = None
-    c2c: bool | None = None
-    c2c_links: int | None = None
-    c2c_gbyte_s: float | None = None
+    on_chip_link: bool | None = None
+    chip_links: int | None = None
+    chip_link_gbyte_s: float | None = None
     peers_known: bool | None = None
     fabric_state: Literal["ready", "starting", "failed"] | None = None
     nvlink_domain: str | None = None
     hive: str | None = None
     partitions: tuple[Partition, ...] | None = None
     partition_number: int | None = None
-    kfd_nodes: tuple[int, ...] | None = None
+    driver_nodes: tuple[int, ...] | None = None
     internals: dict[str, Any] = field(default_factory=dict)
     hidden: bool = False
 
@@ -136,8 +128,8 @@ class NicFacts(DeviceFacts):
 class Pair(NamedTuple):
     """How two devices relate.
 
-    `kind` is one of PCIE_DISTANCES, or PCIE (no more is known), NV (`count` NVLinks, direct or switched),
-    NVLINK or XGMI (direct links), ROUTED (xGMI through another GPU) or NO_PEER (no peer access).
+    `kind` is one of PCIE_DISTANCES, PCIE (no more is known), NO_PEER (no peer access), or the kind of a link type
+    for `count` direct links of `gbyte_s` in all. A vendor may use further kinds, which only its own wiring reads.
     """
 
     a: DeviceFacts
@@ -152,10 +144,12 @@ class Facts:
     """One output of one source. `origin` names it in messages.
 
     `host`, `cpu` and `software` hold fields of the records of those names, and `host` also says whether
-    it is a `virtual_machine`. `lists_all` says that `gpus` is all that the tool saw.
+    it is a `virtual_machine`. `lists_all` says that `gpus` is all that the tool saw. `tool` names the tool whose
+    GPU indices it uses, where that is not the first word of `source`. `shows_best_links` marks a matrix with one
+    cell for each pair, in which a link between GPUs hides their PCIe distance.
     """
 
-    source: Source
+    source: str
     origin: str
     gpus: list[GpuFacts] = field(default_factory=list)
     nics: list[NicFacts] = field(default_factory=list)
@@ -166,3 +160,21 @@ class Facts:
     numa_cpus: dict[int, tuple[int, ...]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     lists_all: bool = True
+    tool: str | None = None
+    shows_best_links: bool = False
+
+
+_Device = TypeVar("_Device", bound=DeviceFacts)
+
+
+def connected_groups(devices: Sequence[_Device], pairs: Iterable[Pair]) -> list[list[_Device]]:
+    """The groups of these devices that the pairs connect, each in the given order."""
+    members = set(devices)
+    connected: DisjointSets[DeviceFacts] = DisjointSets()
+    for pair in pairs:
+        if pair.a in members and pair.b in members:
+            connected.join(pair.a, pair.b)
+    groups: dict[DeviceFacts, list[_Device]] = {}
+    for device in devices:
+        groups.setdefault(connected.find(device), []).append(device)
+    return list(groups.values())

@@ -1,32 +1,36 @@
 """NCCL's and RCCL's topology XML: dumps, and the skeletons that cloud vendors write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from topology.model.link_types import LinkType
 from topology.sources import pci, values
+from topology.sources.dialects import NcclDialect
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, NicFacts, Pair, PcieLink
 from topology.sources.text import Text
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-_BRIDGE, _NVSWITCH, _POWER_CPU = 0x0604, 0x068000, 0x068001
+_BRIDGE = 0x0604
+_SWITCH_CLASS, _POWER_CPU_CLASS = 0x068000, 0x068001  # of a link's far end
 
 
-def read_nccl(text: Text) -> Iterator[Facts]:
+def read_nccl(text: Text, dialects: Mapping[str, NcclDialect]) -> Iterator[Facts]:
     """A `cpu` is a NUMA node, and unused nodes are left out, so the file does not count sockets or nodes."""
     for origin, system in text.xml("system"):
         cpus = system.findall("cpu")
         if len({cpu.get("host_hash") for cpu in cpus} - {None}) > 1:
             raise text.error(text.lines[0], "the XML describes several hosts; evidence must be of one host")
-        reader = _Reader(origin)
+        reader = _Reader(origin, dialects)
         for cpu in cpus:
             reader.read_cpu(cpu)
         yield reader.finish()
 
 
 class _Reader:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, dialects: Mapping[str, NcclDialect]) -> None:
+        self._dialects = dialects
         self._facts = Facts("nccl", origin)
         self._described: list[tuple[GpuFacts, Element]] = []
 
@@ -69,38 +73,40 @@ class _Reader:
             self._read_pci(child, numa, above)
 
     def _gpu(self, element: "Element | None", vendor: int | None) -> GpuFacts:
-        gpu = GpuFacts(vendor=pci.GPU_VENDORS.get(vendor))
+        gpu = GpuFacts(vendor=pci.gpu_vendor(vendor))
         self._facts.gpus.append(gpu)
         if element is None:
             return gpu
         self._described.append((gpu, element))
-        if gcn := element.get("gcn"):  # RCCL's "sm" is the count of CUs
-            gpu.vendor, gpu.sm_count = "amd", values.count(element.get("sm"))
-            gpu.arch = "gfx90a" if gcn == "910" else "gfx" + gcn.removeprefix("gfx").partition(":")[0]
-        elif capability := values.count(element.get("sm")):
-            gpu.vendor, gpu.arch = "nvidia", f"sm_{capability}"
-        if (c2c := element.find("c2c")) is not None:
-            gpu.c2c, gpu.c2c_links = True, values.count(c2c.get("count"))
-            gpu.c2c_gbyte_s = (gpu.c2c_links or 0) * (values.positive(c2c.get("bw")) or 0) / 1000 or None
+        for name, dialect in self._dialects.items():
+            if dialect.describe(gpu, element):
+                gpu.vendor = name
+                break
         return gpu
 
+    def _read_links(self, gpu: GpuFacts, element: "Element", link_type: LinkType) -> None:
+        by_address = {other.pci: other for other in self._facts.gpus}
+        for link in element.findall(link_type.kind):
+            count = values.count(link.get("count")) or 0
+            far_class = values.hexadecimal(link.get("tclass"))
+            peer = by_address.get(pci.address(link.get("target")))
+            if link_type.counted:
+                gpu.active_links = (gpu.active_links or 0) + count
+            if far_class == _SWITCH_CLASS:
+                gpu.switch_links = (gpu.switch_links or 0) + count
+            elif far_class == _POWER_CPU_CLASS:
+                gpu.cpu_links = (gpu.cpu_links or 0) + count
+            elif peer is gpu:
+                gpu.peers_known = None  # an edited file: the links are real, but not their far end
+            elif peer and count:
+                self._facts.pairs.append(Pair(gpu, peer, link_type.kind, count))
+
     def finish(self) -> Facts:
-        by_address = {gpu.pci: gpu for gpu in self._facts.gpus}
+        """Add the links, now that all their ends are known."""
         for gpu, element in self._described:
             gpu.peers_known = True
-            for link in (*element.findall("nvlink"), *element.findall("xgmi")):
-                links, kind = values.count(link.get("count")) or 0, values.hexadecimal(link.get("tclass"))
-                peer = by_address.get(pci.address(link.get("target")))
-                if link.tag == "nvlink":
-                    gpu.nvlinks = (gpu.nvlinks or 0) + links
-                if kind == _NVSWITCH:
-                    gpu.switch_links = (gpu.switch_links or 0) + links
-                elif kind == _POWER_CPU:
-                    gpu.cpu_links = (gpu.cpu_links or 0) + links
-                elif peer is gpu:
-                    gpu.peers_known = None  # an edited file: the links are real, but not their far end
-                elif peer and links:
-                    self._facts.pairs.append(Pair(gpu, peer, link.tag.upper(), links))
+            if dialect := self._dialects.get(gpu.vendor or ""):
+                self._read_links(gpu, element, dialect.link_type)
         for gpu in self._facts.gpus:
             gpu.cpus = self._facts.numa_cpus.get(gpu.numa[0]) if gpu.numa else None
         return self._facts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from topology.hardware.links import pcie_generation
 from topology.model.devices import Network
+from topology.model.vendor_table import known_vendors
 from topology.sources import values
 from topology.sources.facts import DeviceFacts, Hop, PcieLink
 
@@ -14,8 +15,7 @@ ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 HIDDEN_SWITCH = "ffffffff:ff:ff.0"
 """What NVML gives for every NVSwitch that it cannot see, so it tells no two switches apart."""
 
-GPU_VENDORS: dict[int | None, str] = {0x10DE: "nvidia", 0x1002: "amd"}
-_VGA, _3D, _DISPLAY, _ACCELERATOR = 0x0300, 0x0302, 0x0380, 0x1200
+CONTROLLER_3D, _DISPLAY = 0x0302, 0x0380
 _ETHERNET, _INFINIBAND, _FABRIC, _OLD_INFINIBAND = 0x0200, 0x0207, 0x0208, 0x0C06
 
 
@@ -54,12 +54,19 @@ def generation(speed: object) -> int | None:
     return pcie_generation(values.number(speed))
 
 
-def is_gpu(pci_class: int | None, vendor: int | None) -> bool:
-    """Management displays are VGA devices too, and some are AMD's: its real GPUs show up in KFD."""
-    if vendor is None:
-        return pci_class in (_3D, _DISPLAY)
-    compute = (_3D, _DISPLAY, _ACCELERATOR)
-    return vendor in GPU_VENDORS and (pci_class in compute or (pci_class == _VGA and vendor == 0x10DE))
+def gpu_vendor(pci_vendor: int | None) -> str | None:
+    """The name of the maker of GPUs that has this PCI vendor id."""
+    for vendor in known_vendors():
+        if pci_vendor is not None and vendor.pci_vendor == pci_vendor:
+            return vendor.name
+    return None
+
+
+def is_gpu(pci_class: int | None, pci_vendor: int | None) -> bool:
+    """Whether a device of this class and vendor id is a GPU. Management displays are VGA devices too."""
+    if pci_vendor is None:
+        return pci_class in (CONTROLLER_3D, _DISPLAY)
+    return any(vendor.pci_vendor == pci_vendor and pci_class in vendor.pci_classes for vendor in known_vendors())
 
 
 def is_nic(pci_class: int | None) -> bool:

@@ -1,1 +1,1 @@
-"""The one door to a machine: live, recorded, or a tree of its files."""
+"""The one interface to a machine: live, recorded, or a tree of its files."""

@@ -5,21 +5,19 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from topology.model.vendor_table import known_vendors
 from topology.system.capture import Capture
 
 _HEX = "0123456789abcdef"
 # Each pattern's first group is an identifier in hex digits, with or without separators.
 _HEX_IDENTIFIERS = (
-    r"(?:GPU|MIG)-(?!GPU-)([0-9a-f][0-9a-f-]*)",  # UUIDs, and the prefixes that select GPUs
     r"\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b",  # boot ids and cluster UUIDs
     r"\b(?:fe80(?::0000){3}:)?((?:[0-9a-f]{4}:){3}[0-9a-f]{4}(?::[0-9a-f]{4})*)\b",  # GUIDs and GIDs
     r"\b((?:[0-9a-f]{2}:){5,}[0-9a-f]{2})\b",  # MAC addresses
     r"\b(?:enx|wlx|rocex|ibx)([0-9a-f]{12,16})\b",  # names made of a MAC address or a GUID
     r"\b0x([0-9a-f]{16})\b",
-    r"^([0-9a-f]{32})$",  # NVML's cluster UUID
 )
-_HEX_IDENTIFIER = re.compile("|".join(_HEX_IDENTIFIERS), re.IGNORECASE)
-_DECIMAL_IDENTIFIER = re.compile(r"(?m)^((?:unique_id|hive_id) )([0-9]+)$")
+_KEY_AND_NUMBER = re.compile(r"(?m)^(\w+) ([0-9]+)$")
 _SERIAL = re.compile(r"""(?i)(<\w*serial\w*>|serial[\w ]*"?\s*:\s*"?)([^<"\n]+)""")
 _PROCESSES = re.compile(r"(?s)<((?:accounted_)?processes)>.*?</\1>")
 _HOST_ELEMENT = re.compile(r"<hostname>[^<]*</hostname>")
@@ -28,6 +26,12 @@ _HOST_ELEMENT = re.compile(r"<hostname>[^<]*</hostname>")
 class _Masks:
     def __init__(self, key: bytes) -> None:
         self._key = hashlib.sha256(key).digest()
+        patterns: list[str] = []
+        self._decimal_keys: set[str] = set()
+        for vendor in known_vendors():
+            patterns += vendor.identifiers.hex_patterns
+            self._decimal_keys.update(vendor.identifiers.decimal_keys)
+        self._hex_identifier = re.compile("|".join((*patterns, *_HEX_IDENTIFIERS)), re.IGNORECASE)
 
     def digest(self, text: str) -> bytes:
         return hashlib.blake2b(text.encode(), key=self._key).digest()
@@ -49,11 +53,19 @@ class _Masks:
         group = match.lastindex or 0
         return match.string[match.start() : match.start(group)] + self.hex(match[group])
 
+    def _decimal_match(self, match: re.Match[str]) -> str:
+        """Masked as its hex spelling is, since other tools print the same identifier that way."""
+        key, number = match.groups()
+        if key not in self._decimal_keys:
+            return match[0]
+        masked = self.hex(f"{int(number):016x}")
+        return f"{key} {int(masked, 16)}"
+
     def text(self, text: str) -> str:
         text = _HOST_ELEMENT.sub("", _PROCESSES.sub("", text))
         text = _SERIAL.sub(lambda m: m[1] + self.digest(m[2]).hex()[:12], text)
-        text = _DECIMAL_IDENTIFIER.sub(lambda m: f"{m[1]}{int(self.hex(f'{int(m[2]):016x}'), 16)}", text)
-        return _HEX_IDENTIFIER.sub(self._hex_match, text)
+        text = _KEY_AND_NUMBER.sub(self._decimal_match, text)
+        return self._hex_identifier.sub(self._hex_match, text)
 
     def host(self, name: str) -> str:
         return f"host-{self.digest(name).hex()[:8]}"
@@ -71,14 +83,26 @@ def _everywhere(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
+def _usual_folders(environment: dict[str, str]) -> dict[str, str]:
+    """For each folder that the site has moved, and whose path may hold a user's name, the usual one."""
+    folders = {}
+    for vendor in known_vendors():
+        for variable, usual in vendor.identifiers.folders.items():
+            if own := environment.get(variable, "").rstrip("/"):
+                folders[own] = usual
+    return folders
+
+
 def anonymize(capture: Capture, key: bytes) -> Capture:
     """Captures made with one key agree, so that hosts stay apart and an NVLink domain stays one."""
     masks = _Masks(key)
-    rocm_path = capture.environment.get("ROCM_PATH", "").rstrip("/")  # may hold a user's name
+    folders = _usual_folders(capture.environment)
 
     def change(text: str) -> str:
-        moved = rocm_path and (text + "/").startswith(rocm_path + "/")
-        return masks.text("/opt/rocm" + text.removeprefix(rocm_path) if moved else text)
+        for own, usual in folders.items():
+            if f"{text}/".startswith(f"{own}/"):
+                return masks.text(usual + text.removeprefix(own))
+        return masks.text(text)
 
     data = _everywhere(capture.model_dump(mode="json"), change)
     for section, field, mask in (

@@ -6,13 +6,12 @@ import json
 import tarfile
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from topology.model.errors import TopologyError
 from topology.model.files import FilePath, write_file
 from topology.model.record import Record, first_fault
-from topology.system import interface
-from topology.system.interface import CommandResult, NvmlAnswer, System
+from topology.system.interface import Answer, CommandResult, Library, System
 
 MEMBER = "gputopo-capture.json"
 _VERSION = 1
@@ -20,6 +19,9 @@ _VERSION = 1
 
 class Capture(Record):
     """A question that is not here was answered "not there", so newer releases can ask more of old captures."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, dict[str, Answer]] = Field(init=False)
 
     format: Literal["gputopo-capture"] = "gputopo-capture"
     version: Literal[1] = 1
@@ -29,7 +31,11 @@ class Capture(Record):
     folders: dict[str, list[str]] = {}
     links: dict[str, str] = {}
     commands: dict[str, CommandResult] = {}
-    nvml: dict[str, NvmlAnswer] = {}
+
+    @property
+    def libraries(self) -> dict[str, dict[str, Answer]]:
+        """Each library's answers. In the file they stand beside the other fields, under the library's name."""
+        return self.__pydantic_extra__
 
 
 def _question(*words: int | str) -> str:
@@ -65,8 +71,10 @@ class Recorder:
         self._keep(self.capture.commands, _question(*command), self._system.run(*command))
         return self.capture.commands.get(_question(*command))
 
-    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        return self.capture.nvml.setdefault(_question(call, *arguments), self._system.nvml(call, *arguments))
+    def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
+        answers = self.capture.libraries.setdefault(library.name, {})
+        self._keep(answers, _question(call, *arguments), self._system.ask(library, call, *arguments))
+        return answers.get(_question(call, *arguments))
 
     def environment(self) -> dict[str, str]:
         return self.capture.environment
@@ -93,9 +101,8 @@ class Replay:
     def run(self, *command: str) -> CommandResult | None:
         return self._capture.commands.get(_question(*command))
 
-    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        code = interface.NVML_LIBRARY_NOT_FOUND if call == "init" else interface.NVML_FUNCTION_NOT_FOUND
-        return self._capture.nvml.get(_question(call, *arguments), NvmlAnswer(code, "not recorded"))
+    def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
+        return self._capture.libraries.get(library.name, {}).get(_question(call, *arguments))
 
     def environment(self) -> dict[str, str]:
         return self._capture.environment

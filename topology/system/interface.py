@@ -1,49 +1,48 @@
 """What detection may ask of a machine. Every answer is plain data, so that it can be recorded."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-# The only variables that detection reads, and so the only ones that a capture can hold.
-ENVIRONMENT = (
-    "CUDA_DEVICE_ORDER",
-    "CUDA_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "GPUTOPO_HOSTNAME",
-    "HIP_VISIBLE_DEVICES",
-    "ROCM_PATH",
-    "ROCM_VER",
-    "ROCR_VISIBLE_DEVICES",
-)
-
-# NVML's return codes, as in nvml.h, and one of ours for a call that never returned.
-NVML_OK = 0
-NVML_NOT_SUPPORTED = 3
-NVML_NO_PERMISSION = 4
-NVML_DRIVER_NOT_LOADED = 9
-NVML_LIBRARY_NOT_FOUND = 12
-NVML_FUNCTION_NOT_FOUND = 13
-NVML_GPU_IS_LOST = 15
-NVML_RESET_REQUIRED = 16
-NVML_VERSION_MISMATCH = 18
-NVML_UNKNOWN = 999
-NVML_HUNG = -1
+OK = 0
+"""The code of a library call that succeeded."""
+HUNG = -1
+"""The code of a library call that never returned. All other codes are the library's own."""
 
 
-class NvmlAnswer(NamedTuple):
-    """`value` is the result where `code` is NVML_OK, and otherwise says what went wrong."""
+class Answer(NamedTuple):
+    """The outcome of a library call. `value` is the result where `code` is OK, and otherwise says what went wrong."""
 
     code: int
     value: Any
 
 
+Calls = Callable[[str, tuple[int | str, ...]], Answer]
+"""Makes the library call of this name with these arguments. The first argument, if any, names a GPU."""
+
+
+class Library(NamedTuple):
+    """A vendor's management library, such as NVML.
+
+    Attributes:
+        name: The key under which a capture stores its answers.
+        label: Its name in messages.
+        load: Loads its bindings. Only a live system does that.
+    """
+
+    name: str
+    label: str
+    load: Callable[[], Calls]
+
+
 class CommandResult(NamedTuple):
-    """`status` is None for a command that did not finish in time."""
+    """How a command ended, and its standard output. `status` is None if it did not finish in time."""
 
     status: int | None
     output: str
 
 
 class System(Protocol):
-    """None always means "not there, or not readable"."""
+    """A machine, or a record of one. None always means "not there, or not readable"."""
 
     @property
     def has_drivers(self) -> bool:
@@ -58,13 +57,14 @@ class System(Protocol):
     def resolve(self, path: str) -> str | None:
         """Where a path leads, through any links."""
 
-    def run(self, *command: str) -> CommandResult | None: ...
+    def run(self, *command: str) -> CommandResult | None:
+        """Run a program, without a shell."""
 
-    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        """One of the calls of `system.nvml`."""
+    def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
+        """Make one call of a vendor's library."""
 
     def environment(self) -> dict[str, str]:
-        """Those of ENVIRONMENT that are set."""
+        """The variables that bear on detection, as far as they are set."""
 
     def identity(self) -> dict[str, str]:
         """The host's `name`, `address` and processor `arch`, where known."""

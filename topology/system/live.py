@@ -6,13 +6,11 @@ import signal
 import socket
 import struct
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from topology.model.vendor_table import known_vendors
 from topology.system.deadline import Deadline
-from topology.system.interface import ENVIRONMENT, CommandResult, NvmlAnswer
-
-if TYPE_CHECKING:
-    from topology.vendors.nvidia.gateway import Gateway
+from topology.system.gateway import Gateway
+from topology.system.interface import Answer, CommandResult, Library
 
 _SIOCGIFADDR = 0x8915
 
@@ -22,14 +20,14 @@ class LiveSystem:
 
     def __init__(self, deadline: Deadline) -> None:
         self._deadline = deadline
-        self._gateway: Gateway | None = None
+        self._gateways: dict[str, Gateway] = {}
 
     def __enter__(self) -> "LiveSystem":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._gateway:
-            self._gateway.close()
+        for gateway in self._gateways.values():
+            gateway.close()
 
     def read(self, path: str) -> str | None:
         try:
@@ -70,15 +68,17 @@ class LiveSystem:
             os.killpg(child.pid, signal.SIGKILL)
         return CommandResult(None, "")
 
-    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        if self._gateway is None:
-            from topology.vendors.nvidia.gateway import Gateway
-
-            self._gateway = Gateway(self._deadline)
-        return self._gateway.ask(call, *arguments)
+    def ask(self, library: Library, call: str, *arguments: int | str) -> Answer:
+        if library.name not in self._gateways:
+            self._gateways[library.name] = Gateway(library, self._deadline)
+        return self._gateways[library.name].ask(call, *arguments)
 
     def environment(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in ENVIRONMENT if name in os.environ}
+        """Only the variables that bear on detection are read, so a capture can hold no others."""
+        names = {"GPUTOPO_HOSTNAME"}
+        for vendor in known_vendors():
+            names.update(vendor.variables())
+        return {name: os.environ[name] for name in sorted(names) if name in os.environ}
 
     def identity(self) -> dict[str, str]:
         known = {"name": socket.gethostname(), "address": self._address(), "arch": platform.machine()}

@@ -7,8 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 
-from topology.system import interface
-from topology.system.interface import CommandResult, NvmlAnswer
+from topology.system.interface import Answer, CommandResult, Library
 
 _MAX_LINKS = 40  # as Linux allows in one path
 _MAX_FILE_BYTES = 16 << 20
@@ -55,8 +54,8 @@ class _Tree(ABC):
     def run(self, *command: str) -> CommandResult | None:
         return None
 
-    def nvml(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        return NvmlAnswer(interface.NVML_LIBRARY_NOT_FOUND, "no driver")
+    def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
+        return None
 
     def environment(self) -> dict[str, str]:
         return {}

@@ -6,7 +6,9 @@ from topology.vendors.vendor import Vendor
 
 VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
 
-_UNNAMED = Vendor(name="", label="unknown")
+# Some evidence names no vendor, as the skeletons that clouds write for NCCL do not. Its GPUs are selected by
+# CUDA_VISIBLE_DEVICES, which AMD's runtime obeys too.
+_UNNAMED = Vendor(name="", label="unknown", runtime=NVIDIA.runtime, sheet=NVIDIA.sheet)
 
 
 def vendor_named(name: str | None) -> Vendor:

@@ -1,20 +1,123 @@
-"""The record behind which a vendor's folder hides all that is particular to its hardware."""
+"""The record behind which a vendor's folder hides all that is particular to its hardware.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Whatever a vendor leaves out is not done for it. It inherits no rule of another vendor.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topology.model.vendor_table import VendorFacts
+from topology.vendors.runtime import Runtime
+
+if TYPE_CHECKING:
+    from topology.hardware.datasheets import Product
+    from topology.model.devices import Gpu, Partition
+    from topology.sources.facts import Facts, GpuFacts, Pair
+    from topology.system.interface import System
+    from topology.vendors.health import HealthRules
+    from topology.vendors.reading import Readers
+    from topology.vendors.wiring import Wire
+
+
+def deferred(name: str) -> Callable[..., Any]:
+    """The function "module:function", imported when it is first called, since every rank pays for start-up."""
+
+    def call(*arguments: object) -> Any:
+        return resolve_name(name)(*arguments)
+
+    return call
+
+
+class Sources(NamedTuple):
+    """How far a vendor's tools and drivers can be trusted.
+
+    Attributes:
+        by_trust: Every `source` that its facts can have, from the most trusted to the least.
+        first_for: Exceptions: for a field, the sources that go before all others.
+        agree_on_identity: Whether all of them give a GPU the same UUID and model, so that a difference means
+            that the evidence is of two hosts.
+        number_without_gaps: Whether their indices run from 0, so that a gap deserves a warning.
+        report_lost_gpus: Whether they report a GPU that is on the bus but does not answer.
+    """
+
+    by_trust: tuple[str, ...] = ()
+    first_for: Mapping[str, tuple[str, ...]] = {}
+    agree_on_identity: bool = False
+    number_without_gaps: bool = False
+    report_lost_gpus: bool = False
+
+
+class Share(NamedTuple):
+    """A partition's part of its GPU's compute rate and of its memory bandwidth, each from 0 to 1."""
+
+    compute: float
+    memory: float
+
+
+class Partitions(NamedTuple):
+    """How a vendor's GPUs are divided.
+
+    Attributes:
+        share: A partition's share, from its GPU and that GPU's SMs and bytes of memory. None if it is unknown.
+        fold: For tools that list each partition as a device. Takes such devices, and maps each one that is a
+            partition to the device that now stands for its whole GPU.
+        add_up: Whether a GPU is no more than its partitions, so that its size is their sum.
+        renumbered_as: Where a container numbers the partitions that it sees from 0, the start of their ids.
+        keep_links: Whether a partitioned GPU still has its links to other GPUs.
+        profile_word: The word between a model and a profile in a device's name, as in "A100 MIG 1g.10gb".
+        has_profile: Whether a product can have a partition of this profile.
+    """
+
+    share: "Callable[[Gpu, Partition, int | None, int | None], Share | None] | None" = None
+    fold: "Callable[[Sequence[GpuFacts]], dict[GpuFacts, GpuFacts]] | None" = None
+    add_up: bool = False
+    renumbered_as: str | None = None
+    keep_links: bool = True
+    profile_word: str | None = None
+    has_profile: "Callable[[Product, str], bool] | None" = None
+
+
+def _never(_: object) -> bool:
+    return False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Vendor(VendorFacts):
-    """A maker of GPUs.
+    """A maker of GPUs: the plain data of `VendorFacts`, and how its hardware is found, wired, selected and judged.
 
     Attributes:
+        sources: How far its tools and drivers can be trusted.
+        gpu_addresses: The PCI addresses that its driver calls GPUs, whatever their class.
+        probe: Asks a machine about its GPUs. It also gets the machine's name in messages, and whether the PCI bus
+            shows one of its GPUs, which is None where there is no bus to look at.
+        readers: Gives its readers of saved evidence.
+        wiring: Makes links of what the sources say of its GPUs and their pairs. Without it, the links are exactly
+            those that the sources report.
+        has_idle_pcie: Whether a GPU's PCIe link may be one that carries no data.
+        runtime: Which of its GPUs a process sees, and how to select one.
+        partitions: How its GPUs are divided.
         partitions_have_peer_access: Whether two partitions of a GPU reach each other through its memory. If not,
             their traffic is copied through the host.
         switch_reduces: Whether the switch between GPUs of this architecture can add up their data (NCCL's NVLS).
+        health: Gives its health rules.
+        sheet: The lines that `specs` adds for one of its GPUs, with units in their keys.
     """
 
+    sources: Sources = field(default_factory=Sources)
+    gpu_addresses: "Callable[[System], Iterable[str]] | None" = None
+    probe: "Callable[[System, str, bool | None], list[Facts]] | None" = None
+    readers: "Callable[[], Readers] | None" = None
+    wiring: "Callable[[Sequence[GpuFacts], Sequence[Pair]], list[Wire]] | None" = None
+    has_idle_pcie: "Callable[[GpuFacts], bool]" = _never
+    runtime: Runtime = field(default_factory=Runtime)
+    partitions: Partitions = field(default_factory=Partitions)
     partitions_have_peer_access: bool = False
-    switch_reduces: Callable[[str | None], bool] = lambda arch: False
+    switch_reduces: Callable[[str | None], bool] = _never
+    health: "Callable[[], HealthRules] | None" = None
+    sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
+
+    def variables(self) -> tuple[str, ...]:
+        """All its environment variables that detection may read, and that a capture may therefore hold."""
+        return (*self.settings, *self.runtime.selectors)

@@ -1,13 +1,16 @@
 """The PCI bus in sysfs, where a device's folder lies inside those of the bridges above it."""
 
 import re
+from collections.abc import Mapping
 from typing import TypeVar
 
+from topology.model.vendor_table import known_vendors
 from topology.sources import pci, values
 from topology.sources.facts import DeviceFacts, GpuFacts
 from topology.system.interface import System
 
 DEVICES = "/sys/bus/pci/devices"
+_GPU_BASE_CLASSES = (0x03, 0x12)  # display controllers and processing accelerators
 _ROOT = re.compile(r"pci[0-9a-f]{4,}:[0-9a-f]{2}")
 _D = TypeVar("_D", bound=DeviceFacts)
 
@@ -33,15 +36,16 @@ class Bus:
         """The device that this one is an SR-IOV function of."""
         return owner(self._system.resolve(f"{DEVICES}/{address}/physfn"))
 
-    def gpus(self, known: set[str]) -> list[GpuFacts]:
-        """The GPUs on the bus. `known` are the addresses that a driver has called GPUs."""
+    def gpus(self, known: Mapping[str, str]) -> list[GpuFacts]:
+        """The GPUs on the bus. `known` gives the vendor for each address that a driver has called a GPU."""
+        gpu_classes = {pci_class for vendor in known_vendors() for pci_class in vendor.pci_classes}
         found = []
         for address, pci_class in self.classes.items():
-            if pci_class >> 8 not in (0x03, 0x12):
+            if pci_class >> 8 not in _GPU_BASE_CLASSES and pci_class not in gpu_classes:
                 continue
-            vendor = self._number(address, "vendor")
-            if address in known or (pci.is_gpu(pci_class, vendor) and not self.physical_function(address)):
-                gpu = GpuFacts(vendor=pci.GPU_VENDORS.get(vendor), hidden=True)
+            pci_vendor = self._number(address, "vendor")
+            if address in known or (pci.is_gpu(pci_class, pci_vendor) and not self.physical_function(address)):
+                gpu = GpuFacts(vendor=known.get(address) or pci.gpu_vendor(pci_vendor), hidden=True)
                 found.append(self.describe(gpu, address))
                 gpu.cpus = self._local_cpus(address)
         return found

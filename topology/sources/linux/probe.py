@@ -1,6 +1,7 @@
 """A Linux host as sysfs and procfs show it."""
 
 import re
+from collections.abc import Mapping
 
 from topology.sources import values
 from topology.sources.facts import Facts
@@ -10,8 +11,8 @@ from topology.sources.linux.nics import read_nics
 from topology.system.interface import System
 
 
-def probe_linux(system: System, origin: str, known_gpus: set[str]) -> tuple[Facts, bool]:
-    """The facts, and whether there is a PCI bus to look at. `known_gpus` are addresses from a driver."""
+def probe_linux(system: System, origin: str, known_gpus: Mapping[str, str]) -> tuple[Facts, bool]:
+    """The facts, and whether there is a PCI bus to look at. `known_gpus` are drivers' addresses, with the vendor."""
     facts = Facts("sysfs", origin, numa_cpus=read_numa_cpus(system))
     identity = system.identity()
     facts.cpu, virtual_machine = read_cpu(system)
@@ -30,11 +31,7 @@ def probe_linux(system: System, origin: str, known_gpus: set[str]) -> tuple[Fact
         "bios": " ".join(filter(None, bios)) or None,
     }
     bus = Bus(system, facts.numa_cpus)
-    nvidia_driver_knows = set(system.entries("/proc/driver/nvidia/gpus"))
-    facts.gpus = bus.gpus(known_gpus | nvidia_driver_knows)
-    for gpu in facts.gpus:
-        if gpu.pci in nvidia_driver_knows:
-            gpu.vendor = "nvidia"
+    facts.gpus = bus.gpus(known_gpus)
     facts.nics = read_nics(system, bus)
     return facts, bool(bus.classes)
 

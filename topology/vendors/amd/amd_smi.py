@@ -86,7 +86,7 @@ def _link_states(text: Text) -> Iterator[Facts]:
             raise text.error(lines[0], "the rows of this table differ in length: is it cut off?")
         if any({"U", "D"}.intersection(row[3].split()) for row in rows):
             gpus = [
-                GpuFacts(index=int(row[1]), vendor="amd", pci=pci.address(row[2]), xgmi_links=row[3].count("U"))
+                GpuFacts(index=int(row[1]), vendor="amd", pci=pci.address(row[2]), active_links=row[3].count("U"))
                 for row in rows
             ]
             yield Facts("amd-smi xgmi", text.at(lines[0]), gpus, lists_all=False)

@@ -3,6 +3,7 @@
 import re
 
 from topology.sources.facts import GpuFacts, Pair
+from topology.vendors.amd.links import XGMI
 
 _ONE_HOP = 15  # KFD's weight for one xGMI hop between whole GPUs
 
@@ -22,6 +23,6 @@ def clock_levels(listing: str | None) -> tuple[int | None, int | None]:
 def xgmi_pair(a: GpuFacts, b: GpuFacts, weight: int | None, one_mb_s: int | None, all_mb_s: int | None) -> Pair:
     """The hop count is 1 for every xGMI pair, so only the weight or a bandwidth tells direct from routed."""
     if all_mb_s:
-        return Pair(a, b, "XGMI", max(1, round(all_mb_s / one_mb_s)) if one_mb_s else None, all_mb_s / 1000)
+        return Pair(a, b, XGMI.kind, max(1, round(all_mb_s / one_mb_s)) if one_mb_s else None, all_mb_s / 1000)
     routed = weight is not None and weight > _ONE_HOP and weight % _ONE_HOP == 0
-    return Pair(a, b, "ROUTED" if routed else "XGMI")
+    return Pair(a, b, "ROUTED" if routed else XGMI.kind)

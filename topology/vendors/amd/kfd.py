@@ -29,6 +29,15 @@ def _children(system: System, folder: str) -> list[dict[str, int]]:
     return [_properties(system, f"{folder}/{number}") for number in numbered(system, folder)]
 
 
+def _address(node: dict[str, int]) -> str:
+    return f"{node.get('domain', 0):04x}:{pci.bus_address(node.get('location_id', 0))}"
+
+
+def gpu_addresses(system: System) -> list[str]:
+    """The PCI addresses of the GPUs that KFD shows. On the bus, some look like a mere display."""
+    return [_address(node) for node in _children(system, _NODES) if node.get("simd_count")]
+
+
 def read_kfd(system: System, origin: str) -> Facts | None:
     """A node outside this process's cgroup cannot be read, and is left out."""
     nodes = {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
@@ -56,13 +65,13 @@ def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
 
     gpu = GpuFacts(
         vendor="amd",
-        pci=f"{node.get('domain', 0):04x}:{pci.bus_address(node.get('location_id', 0))}",
+        pci=_address(node),
         pci_id=pci.device_id(node.get("vendor_id"), node.get("device_id")),
         uuid=fields.uuid(node.get("unique_id")),
         hive=f"{node['hive_id']:016x}" if node.get("hive_id") else None,
         sm_count=quotient("simd_count", "simd_per_cu"),
         max_sm_mhz=node.get("max_engine_clk_fcompute") or None,
-        kfd_nodes=(number,),
+        driver_nodes=(number,),
         peers_known=True,
     )
     if version := node.get("gfx_target_version"):

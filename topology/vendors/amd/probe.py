@@ -1,4 +1,4 @@
-"""Asking a machine about its AMD GPUs beyond KFD: ROCm's version, and its tools where KFD leaves gaps."""
+"""Asking a machine about its AMD GPUs: KFD, ROCm's version, and ROCm's tools where KFD leaves gaps."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from topology.model.errors import TopologyError, warn
 from topology.model.host import Problem
 from topology.sources.facts import Facts, GpuFacts
 from topology.system.interface import System
+from topology.vendors.amd.kfd import read_kfd
 
 _VERSION_FILES = ("", "-dev", "-hip-libraries", "-hiprt", "-hiprt-devel", "-hip-sdk", "-libs", "-utils")
 
@@ -26,7 +27,14 @@ _FILLERS: tuple[tuple[Callable[[GpuFacts], bool], tuple[str, ...]], ...] = (
 )
 
 
-def probe_amd(system: System, kfd: Facts | None, on_bus: bool) -> list[Facts]:
+def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
+    """What KFD says, and what ROCm adds to it."""
+    kfd = read_kfd(system, origin)
+    from_rocm = _probe_rocm(system, kfd, bool(on_bus))
+    return [kfd, *from_rocm] if kfd else from_rocm
+
+
+def _probe_rocm(system: System, kfd: Facts | None, on_bus: bool) -> list[Facts]:
     gpus = kfd.gpus if kfd else []
     if not gpus and not on_bus:
         return []

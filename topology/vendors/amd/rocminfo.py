@@ -50,7 +50,7 @@ def _gpu(lines: list[Line], keys: dict[str, str]) -> GpuFacts:
         sm_count=values.count(keys.get("Compute Unit")),
         max_sm_mhz=values.count(keys.get("Max Clock Freq. (MHz)")),
         memory_bytes=values.size_bytes(pool and pool[1], "KB"),
-        kfd_nodes=None if node is None else (node,),
+        driver_nodes=None if node is None else (node,),
         internals={field: values.count(keys.get(key)) for field, key in _INTERNALS.items()},
     )
     for level in (1, 2):

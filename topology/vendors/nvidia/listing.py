@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from topology.hardware.links import nvlink_gbyte_s
 from topology.model.devices import Partition
 from topology.model.errors import warn
 from topology.sources import pci
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
+from topology.vendors.nvidia.links import nvlink_gbyte_s
 
 _GPU = r"GPU\s+([0-9]{1,4}):\s+(\S.{0,100}?)\s+\(UUID:\s+(GPU-\S+)\)"
 _SLICE = re.compile(r"\s*MIG\s+(\S+)\s+Device\s+([0-9]+):\s+\(UUID:\s+(\S+)\)")
@@ -29,14 +29,14 @@ def read_listings(text: Text) -> Iterator[Facts]:
         elif _listed(gpu) < _listed(facts.gpus[-1]) and gpu.model == facts.gpus[-1].model:
             _warn_if_cut_off(text, lines)
         facts.gpus.append(gpu)
-        if gpu.nvlinks is not None:  # often asked of one GPU alone
+        if gpu.active_links is not None:  # often asked of one GPU alone
             facts.source, facts.lists_all = "nvidia-smi nvlink", False
     if facts:
         yield facts
 
 
 def _listed(gpu: GpuFacts) -> int:
-    return (gpu.nvlinks or 0) + (gpu.nvlinks_down or 0)
+    return (gpu.active_links or 0) + (gpu.down_links or 0)
 
 
 def _warn_if_cut_off(text: Text, lines: list[Line]) -> None:
@@ -57,7 +57,7 @@ def _gpu(text: Text, lines: list[Line]) -> GpuFacts:
             links.append(Line(line.number, found[2]))
         else:
             if _NO_LINKS.search(" ".join(line.text.split())):
-                gpu.nvlinks, gpu.peers_known = 0, True
+                gpu.active_links, gpu.peers_known = 0, True
             elif re.match(r"\s*(Link\b|MIG\s+[0-9]|GPU\s+[0-9]+:.*\(UUID)", line.text):
                 raise text.error(line, "the line is cut off")
             break
@@ -80,6 +80,6 @@ def _set_links(text: Text, gpu: GpuFacts, links: list[Line]) -> None:
             raise text.error(link, "the line is cut off")
         else:
             return  # one of nvlink's other reports, such as its counters
-    gpu.nvlinks, gpu.remotes = len(rates) or len(remotes), tuple(remotes) or None
+    gpu.active_links, gpu.remotes = len(rates) or len(remotes), tuple(remotes) or None
     if not remotes:
-        gpu.nvlinks_down, gpu.link_gbyte_s = down, min(rates, default=0) or None
+        gpu.down_links, gpu.link_gbyte_s = down, min(rates, default=0) or None

@@ -67,7 +67,7 @@ def _matrix(text: Text, header: Line, lines: list[Line]) -> Facts:
     legend = {found[1]: found[2] for line in reversed(after) if (found := _NIC_NAME.fullmatch(line.text))}
     explained = {line.text.split()[0] for line in after if re.match(r"\s*\S+\s+= ", line.text)}
     pcie_only = "PIX" in explained and "NV#" not in explained  # the legend of `topo -mp`
-    facts = Facts("nvidia-smi topo", text.at(header))
+    facts = Facts("nvidia-smi topo", text.at(header), shows_best_links=not pcie_only)
     devices: list[DeviceFacts] = []
     for label, row in zip(labels, rows):
         if label.startswith("GPU"):

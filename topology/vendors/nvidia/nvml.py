@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from topology.hardware.links import nvlink_gbyte_s
 from topology.model.devices import Partition
 from topology.model.host import Problem, lost_gpu
 from topology.model.ranges import set_bits
@@ -14,7 +13,8 @@ from topology.sources import pci
 from topology.sources.facts import Facts, GpuFacts, Pair
 from topology.system import interface
 from topology.system.interface import System
-from topology.vendors.nvidia import fields
+from topology.vendors.nvidia import fields, nvml_library
+from topology.vendors.nvidia.links import NVLINK, nvlink_gbyte_s
 
 # Field ids and enumerations from nvml.h. The bindings' own constants vary by release, and one is a tuple.
 _COMMON_SPEED, _LINK_COUNT, _SWITCH_LINKS, _LINK_SPEED, _LINK_STATE = 90, 91, 147, 164, 165
@@ -27,7 +27,7 @@ _PEER_REFUSALS = range(1, 6)  # 0 is OK, and 6 is unknown
 _MAX_LINKS, _MASK_WORDS = 36, 64
 _DISTANCES = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
-_LOST = (interface.NVML_GPU_IS_LOST, interface.NVML_RESET_REQUIRED, interface.NVML_HUNG)
+_LOST = (nvml_library.GPU_IS_LOST, nvml_library.RESET_REQUIRED, interface.HUNG)
 
 
 class _Device:
@@ -36,14 +36,14 @@ class _Device:
     def __init__(self, system: System, index: int) -> None:
         self.key, self._system = str(index), system
         self.gpu = GpuFacts(index=index, vendor="nvidia")
-        opened = system.nvml("open", self.key)
+        opened = nvml_library.ask(system, "open", self.key)
         self.failure = opened if opened.code else None
         self.links: list[int] = []
 
     def get(self, call: str, *arguments: int | str, slot: int | None = None) -> Any:
         if self.failure:
             return None
-        answer = self._system.nvml(call, self.key if slot is None else f"{self.key}/{slot}", *arguments)
+        answer = nvml_library.ask(self._system, call, self.key if slot is None else f"{self.key}/{slot}", *arguments)
         if answer.code in _LOST:
             self.failure = answer
         return None if answer.code else answer.value
@@ -55,10 +55,10 @@ class _Device:
 def read_nvml(system: System) -> Facts:
     """NVML must have been initialised."""
     facts = Facts("nvml", "NVML")
-    driver, cuda = (system.nvml(call) for call in ("driver", "cuda"))
+    driver, cuda = (nvml_library.ask(system, call) for call in ("driver", "cuda"))
     facts.software["driver"] = None if driver.code else driver.value
     facts.software["cuda"] = None if cuda.code else f"{cuda.value // 1000}.{cuda.value % 1000 // 10}"
-    count = system.nvml("count")
+    count = nvml_library.ask(system, "count")
     if count.code:
         facts.problems.append(Problem(kind="driver", message=f"NVML cannot count the GPUs: {count.value}"))
         return facts
@@ -66,8 +66,8 @@ def read_nvml(system: System) -> Facts:
     for index in range(count.value):
         devices.append(device := _Device(system, index))
         _describe(device)
-        if device.failure and device.failure.code != interface.NVML_NO_PERMISSION:  # that one is merely not ours
-            after_hang = device.failure.code == interface.NVML_HUNG and any(
+        if device.failure and device.failure.code != nvml_library.NO_PERMISSION:  # that one is merely not ours
+            after_hang = device.failure.code == interface.HUNG and any(
                 d.failure == device.failure for d in devices[:-1]
             )
             cause = "not asked, since NVML hung" if after_hang else device.failure.value
@@ -98,7 +98,7 @@ def _describe(device: _Device) -> None:
     gpu.model, gpu.uuid, gpu.vbios = get("name") or None, get("uuid") or None, get("vbios") or None
     if capability := get("capability"):
         gpu.arch = "sm_{}{}".format(*capability)
-    gpu.cuda_cores = get("cores") or None
+    gpu.cores = get("cores") or None
     gpu.memory_bytes, gpu.memory_bus_bits = get("memory") or None, get("bus_bits") or None
     gpu.max_sm_mhz, gpu.max_memory_mhz = (get("max_clock", c) or None for c in (_SM_CLOCK, _MEMORY_CLOCK))
     gpu.sm_mhz, gpu.memory_mhz = (get("clock", c) or None for c in (_SM_CLOCK, _MEMORY_CLOCK))
@@ -126,7 +126,7 @@ def _count_links(device: _Device) -> None:
     if present and not states:
         return  # the links exist but cannot be asked about, as under MIG
     device.links = [link for link, state in states.items() if state in _LINK_UP]
-    gpu.nvlinks, gpu.nvlinks_down = len(device.links), len(states) - len(device.links)
+    gpu.active_links, gpu.down_links = len(device.links), len(states) - len(device.links)
     if device.links and (speed := device.field(_LINK_SPEED, device.links[0]) or device.field(_COMMON_SPEED)):
         gpu.link_gbyte_s = nvlink_gbyte_s(speed / 1000)
 
@@ -134,8 +134,8 @@ def _count_links(device: _Device) -> None:
 def _read_c2c(device: _Device) -> None:
     links = range(min(device.field(_C2C_COUNT) or 0, _MAX_LINKS))
     if speeds := [device.field(_C2C_SPEED, link) for link in links if device.field(_C2C_STATE, link) != 0]:
-        device.gpu.c2c, device.gpu.c2c_links = True, len(speeds)
-        device.gpu.c2c_gbyte_s = sum(speeds) / 1000 if all(speeds) else None
+        device.gpu.on_chip_link, device.gpu.chip_links = True, len(speeds)
+        device.gpu.chip_link_gbyte_s = sum(speeds) / 1000 if all(speeds) else None
 
 
 def _slices(device: _Device) -> Iterator[Partition]:
@@ -170,7 +170,7 @@ def _follow_links(device: _Device, facts: Facts, lost: set[str]) -> None:
                 ends[address] += 1
             elif kind != _REMOTE_GPU and address not in lost:
                 ends["switch"] += 1
-    if device.failure or gpu.nvlinks is None:
+    if device.failure or gpu.active_links is None:
         return
     gpu.peers_known = True
     gpu.switch_links, gpu.cpu_links = ends.pop("switch", 0), ends.pop("cpu", 0)
@@ -179,7 +179,7 @@ def _follow_links(device: _Device, facts: Facts, lost: set[str]) -> None:
             known[address] = GpuFacts(pci=address, vendor="nvidia", hidden=True)
             facts.gpus.append(known[address])
         if address in known:
-            facts.pairs.append(Pair(gpu, known[address], "NVLINK", links))
+            facts.pairs.append(Pair(gpu, known[address], NVLINK.kind, links))
 
 
 def _relation(a: _Device, b: _Device) -> Iterator[Pair]:

@@ -7,21 +7,29 @@ from topology.model.host import Problem
 from topology.sources.facts import Facts
 from topology.system import interface
 from topology.system.interface import System
+from topology.vendors.nvidia import nvml_library
 from topology.vendors.nvidia.nvml import read_nvml
 
 
-def probe_nvidia(system: System, on_bus: bool | None) -> list[Facts]:
-    """`on_bus` says whether sysfs shows an NVIDIA GPU, and is None where it shows no PCI bus."""
-    started = system.nvml("init")
-    if started.code == interface.NVML_OK:
+def gpu_addresses(system: System) -> list[str]:
+    """The PCI addresses of the GPUs that the kernel's driver has taken."""
+    return system.entries("/proc/driver/nvidia/gpus")
+
+
+def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
+    """What NVML or nvidia-smi says, or why neither answers."""
+    if not system.has_drivers:
+        return []
+    started = nvml_library.ask(system, "init")
+    if started.code == interface.OK:
         facts = read_nvml(system)
-        system.nvml("shutdown")
+        nvml_library.ask(system, "shutdown")
         return [facts]
-    if started.code == interface.NVML_DRIVER_NOT_LOADED and on_bus is False:
+    if started.code == nvml_library.DRIVER_NOT_LOADED and on_bus is False:
         return _no_gpu()
-    if started.code != interface.NVML_HUNG and (found := _run_smi(system, on_bus)) is not None:
+    if started.code != interface.HUNG and (found := _run_smi(system, on_bus)) is not None:
         return found
-    if started.code != interface.NVML_LIBRARY_NOT_FOUND:
+    if started.code != nvml_library.LIBRARY_NOT_FOUND:
         return [_failure(f"NVML failed to start: {started.value}")]
     if on_bus:
         return [_failure("NVIDIA GPUs are on the PCI bus, but neither NVML nor nvidia-smi is installed")]

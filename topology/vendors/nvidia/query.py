@@ -72,7 +72,7 @@ def _gpu(index: int | None, reading: Mapping[str, str | None]) -> GpuFacts:
         pcie_gen=values.count(reading["gen"]),
         pcie_width=values.count(reading["width"]),
         pcie_max_width=values.count(reading["max_width"]),
-        c2c=reading["c2c"] == "Enabled" or None,
+        on_chip_link=reading["c2c"] == "Enabled" or None,
     )
     for clock in ("sm_mhz", "memory_mhz", "max_sm_mhz", "max_memory_mhz"):
         setattr(gpu, clock, values.count(reading[clock]))

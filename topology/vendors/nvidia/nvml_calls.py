@@ -1,19 +1,15 @@
-"""The gateway to NVML: every call passes here, and comes back as plain data or an error code.
+"""NVML's calls through pynvml. Each comes back as plain data or an error code, so that it can be recorded.
 
 A device is named by its index ("0"), and a MIG slice by both of its indices ("0/3"), because NVML's
 handles can be neither compared nor stored.
 """
 
 import ctypes
-import queue
-import threading
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from topology.system import interface
-from topology.system.deadline import Deadline
-from topology.system.interface import NvmlAnswer
+from topology.system.interface import Answer
+from topology.vendors.nvidia import nvml_library
 
 # Calls that take a device and integers, and return a number, a string or a list: our name, and NVML's.
 _PLAIN = {
@@ -55,8 +51,8 @@ class _FabricV2(ctypes.Structure):
     _fields_ = [("version", ctypes.c_uint), *_FABRIC_FIELDS, ("health", ctypes.c_uint)]
 
 
-class _Calls:
-    """The calls that need more than a change of name."""
+class NvmlCalls:
+    """A loaded NVML. The calls that need more than a change of name are its methods."""
 
     def __init__(self) -> None:
         import pynvml
@@ -64,7 +60,7 @@ class _Calls:
         self.api = pynvml
         self._handles: dict[str, Any] = {}
 
-    def answer(self, call: str, arguments: tuple[Any, ...]) -> NvmlAnswer:
+    def answer(self, call: str, arguments: tuple[Any, ...]) -> Answer:
         try:
             if call in _PLAIN:
                 function = getattr(self.api, f"nvmlDeviceGet{_PLAIN[call]}")
@@ -72,12 +68,12 @@ class _Calls:
             else:
                 value = getattr(self, call)(*arguments)
         except self.api.NVMLError as error:
-            return NvmlAnswer(error.value, self.api.NVMLError._errcode_to_string.get(error.value, "error"))
+            return Answer(error.value, self.api.NVMLError._errcode_to_string.get(error.value, "error"))
         except AttributeError:  # bindings older than the call
-            return NvmlAnswer(interface.NVML_FUNCTION_NOT_FOUND, "Function Not Found")
+            return Answer(nvml_library.FUNCTION_NOT_FOUND, "Function Not Found")
         except UnicodeDecodeError:  # as names were under WSL with driver 555
-            return NvmlAnswer(interface.NVML_UNKNOWN, "Unreadable Text")
-        return NvmlAnswer(interface.NVML_OK, list(value) if isinstance(value, tuple | ctypes.Array) else value)
+            return Answer(nvml_library.UNKNOWN, "Unreadable Text")
+        return Answer(interface.OK, list(value) if isinstance(value, tuple | ctypes.Array) else value)
 
     def _handle(self, device: str) -> Any:
         if device not in self._handles:
@@ -119,7 +115,7 @@ class _Calls:
     def field(self, device: str, field: int, scope: int) -> Any:
         (entry,) = self.api.nvmlDeviceGetFieldValues(self._handle(device), [(field, scope)])
         if entry.nvmlReturn or entry.valueType >= len(_UNION_MEMBERS):  # a failed field does not raise
-            raise self.api.NVMLError(entry.nvmlReturn or interface.NVML_UNKNOWN)
+            raise self.api.NVMLError(entry.nvmlReturn or nvml_library.UNKNOWN)
         return getattr(entry.value, _UNION_MEMBERS[entry.valueType])
 
     def ancestor(self, a: str, b: str) -> Any:
@@ -144,39 +140,3 @@ class _Calls:
 def _pci_numbers(info: Any) -> list[int]:
     """The text members can be unprintable, so only the integers are read."""
     return [info.domain, info.bus, info.device, info.pciDeviceId]
-
-
-class Gateway:
-    """Makes the calls on a thread of its own, which is abandoned if one of them never returns."""
-
-    def __init__(self, deadline: Deadline) -> None:
-        self._deadline = deadline
-        self._calls = _Calls()
-        self._jobs: queue.SimpleQueue[Callable[[], NvmlAnswer] | None] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[NvmlAnswer | Exception] = queue.SimpleQueue()
-        self._hung: NvmlAnswer | None = None
-        threading.Thread(target=self._serve, name="nvml", daemon=True).start()
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            try:
-                self._answers.put(job())
-            except Exception as error:
-                self._answers.put(error)
-
-    def ask(self, call: str, *arguments: int | str) -> NvmlAnswer:
-        if self._hung:
-            return self._hung
-        self._jobs.put(lambda: self._calls.answer(call, arguments))
-        for wait_s in self._deadline.slices():
-            with suppress(queue.Empty):
-                answer = self._answers.get(timeout=wait_s)
-                if isinstance(answer, Exception):
-                    raise answer
-                return answer
-        about = f" about GPU {arguments[0]}" if arguments else ""
-        self._hung = NvmlAnswer(interface.NVML_HUNG, f"NVML did not answer the {call} call{about} in time")
-        return self._hung
-
-    def close(self) -> None:
-        self._jobs.put(None)

@@ -1,10 +1,10 @@
-"""The share of a GPU that a MIG slice or an AMD partition has."""
+"""The share of a GPU that a MIG slice has."""
 
 import re
-from typing import NamedTuple
 
 from topology.hardware.datasheets import Product
 from topology.model.devices import Gpu, Partition
+from topology.vendors.vendor import Share
 
 _MIG_PROFILE = re.compile(r"(?:([0-9])c\.)?([0-9])g\.([0-9]{1,3})gb.*")
 _A30_SMS = 56
@@ -14,20 +14,11 @@ _HAVE_MIG = ("sm_80", "sm_90", "sm_100", "sm_103", "sm_120")
 _SLICE_SMS = {132: {(1, 1): 16, (1, 2): 26, (2, 2): 32, (3, 4): 60, (4, 4): 64}}
 _MEMORY_SLICES = {1: (1, 2), 2: (2,), 3: (4,), 4: (4,), 7: (8,)}  # by compute slices, as in NVIDIA's MIG guide
 _LABEL_TOLERANCE = 0.15  # a profile's name rounds its memory
-_AMD_MODES = {"DPX": 2, "TPX": 3, "QPX": 4}
-
-
-class Share(NamedTuple):
-    compute: float
-    memory: float
 
 
 def partition_share(gpu: Gpu, part: Partition, sm_count: int | None, memory_bytes: int | None) -> Share | None:
     """`sm_count` and `memory_bytes` are the whole GPU's."""
     compute = part.sm_count / sm_count if part.sm_count and sm_count else None
-    if gpu.vendor == "amd":  # its partitions are equal, and share the memory channels evenly
-        compute = compute or 1 / _AMD_MODES.get(part.profile or "", len(gpu.partitions))
-        return Share(compute, compute)
     compute_slices, memory_slices = _slices(gpu.arch, sm_count)
     profile = _MIG_PROFILE.fullmatch(part.profile or "")
     size = part.memory_bytes or (profile and int(profile[3]) << 30)

@@ -1,0 +1,72 @@
+"""What a vendor tells the readers of formats that all vendors share, about its own words in them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from topology.model.link_types import LinkType
+from topology.sources.facts import GpuFacts, Pair
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+SWITCH, CPU = "switch", "cpu"
+
+
+class MatrixCell(NamedTuple):
+    """One of a GPU's links in an hwloc matrix. `far_end` is another GPU, SWITCH or CPU."""
+
+    far_end: GpuFacts | str
+    gbyte_s: float
+
+
+class HwlocDialect(NamedTuple):
+    """How a vendor's GPUs look in hwloc's XML.
+
+    Attributes:
+        backends: The names of its OS devices, without their numbers.
+        identify: Sets a GPU's UUID and the like, from the info elements of its OS devices.
+        matrix: The name of the matrix of its links.
+        read_links: Takes a GPU's row of that matrix. Notes on the GPU what it can, and returns the direct links.
+        memory_key: The info that gives the memory in KiB, where it is not OpenCL's.
+        sm_count_key: Likewise for the SMs.
+        partition_backend: The backend that has an OS device for each partition of a GPU.
+    """
+
+    backends: tuple[str, ...]
+    identify: Callable[[GpuFacts, Mapping[str, str]], None]
+    matrix: str
+    read_links: Callable[[GpuFacts, Sequence[MatrixCell]], list[Pair]]
+    memory_key: str | None = None
+    sm_count_key: str | None = None
+    partition_backend: str | None = None
+
+
+class NcclDialect(NamedTuple):
+    """How a vendor's GPUs look in the topology file of NCCL, or of its own fork of NCCL.
+
+    Attributes:
+        describe: Fills in a GPU from its `gpu` element if that is this vendor's, and says whether it was.
+        link_type: Its links, whose kind is also the name of their elements.
+    """
+
+    describe: Callable[[GpuFacts, "Element"], bool]
+    link_type: LinkType
+
+
+class ReportDialect(NamedTuple):
+    """How a vendor shows in PyTorch's, vLLM's and SGLang's environment reports.
+
+    Attributes:
+        mark: A pattern for the words that only a report on its stack has.
+        model_prefixes: How its models' names begin. The longest match wins, so "" takes what no other vendor does.
+        tool: The tool whose GPU indices the report shares.
+        version_keys: For each field of `Software`, the report's keys for it.
+        first_gpu_only: Where the report names only the first GPU: a pattern for what follows that name, and the
+            warning to give.
+    """
+
+    mark: str
+    model_prefixes: tuple[str, ...]
+    tool: str
+    version_keys: Mapping[str, tuple[str, ...]]
+    first_gpu_only: tuple[str, str] | None = None
