@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from topology.hardware.catalogue import product, vendor_of
 from topology.hardware.links import pcie_gbyte_s
@@ -20,12 +20,10 @@ from topology.routing.uplinks import with_uplink_rates
 
 
 class Assumptions(Record):
-    """What a user has said. Beside these fields there is one for the rate of each type of link between GPUs."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Positive | None] = Field(init=False)
+    """What a user has said. `link_rates` holds the rate of one link between GPUs, by keys such as nvlink_gbyte_s."""
 
     gpu: str | None = None
+    link_rates: dict[str, Positive | None] = {}
     pcie_gen: Annotated[int, Field(ge=1, le=7)] | None = None
     pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
     network: Network | None = None
@@ -39,10 +37,11 @@ def parse_assumptions(facts: dict[str, Any]) -> Assumptions:
     keys = assumption_keys()
     if unknown := facts.keys() - set(keys):
         raise TopologyError(f"cannot assume {min(unknown)!r}; the keys are {', '.join(keys)}")
+    link_rates = {key: value for key, value in facts.items() if key not in Assumptions.model_fields}
     try:
-        given = Assumptions.model_validate(facts)
+        given = Assumptions.model_validate({**facts, "link_rates": link_rates})
     except ValidationError as error:
-        raise TopologyError(f"cannot assume {first_fault(error)}") from None
+        raise TopologyError(f"cannot assume {first_fault(error).removeprefix('link_rates.')}") from None
     return given.replace(gpu=given.gpu and product(given.gpu).key)
 
 
@@ -61,8 +60,9 @@ def assume(t: Topology, **facts: Any) -> Topology:
 
 def _assume_in(layout: Layout, given: Assumptions) -> Layout:
     """Each step that changes something records the keys that it used."""
+    values = dict(given) | given.link_rates
     for step, keys in _steps():
-        used = {key: _text(getattr(given, key)) for key in keys if getattr(given, key, None)}
+        used = {key: _text(values[key]) for key in keys if values.get(key)}
         if used and (changed := step(layout, given)) != layout:
             layout = changed.replace(assumptions=dict(sorted((used | layout.assumptions).items())))
     return layout
@@ -78,7 +78,7 @@ def _rated(link: Link, rate: float | None, **more: Any) -> Link:
 
 def _link_rates(layout: Layout, given: Assumptions) -> Layout:
     """The assumed rate is that of one link. An edge of unknown count is taken as one link."""
-    each = {found.kind: getattr(given, found.assumption, None) for found in gpu_link_types()}
+    each = {found.kind: given.link_rates.get(found.assumption) for found in gpu_link_types()}
     links = (
         _rated(link, rate * (link.count or 1)) if link.unrated and (rate := each.get(link.kind)) else link
         for link in layout.links

@@ -6,7 +6,8 @@ import json
 import tarfile
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ValidationError
+from pydantic_core import to_json
 
 from topology.model.errors import TopologyError
 from topology.model.files import FilePath, write_file
@@ -20,9 +21,6 @@ _VERSION = 1
 class Capture(Record):
     """A question that is not here was answered "not there", so newer releases can ask more of old captures."""
 
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, dict[str, Answer]] = Field(init=False)
-
     format: Literal["gputopo-capture"] = "gputopo-capture"
     version: Literal[1] = 1
     identity: dict[str, str] = {}
@@ -31,11 +29,7 @@ class Capture(Record):
     folders: dict[str, list[str]] = {}
     links: dict[str, str] = {}
     commands: dict[str, CommandResult] = {}
-
-    @property
-    def libraries(self) -> dict[str, dict[str, Answer]]:
-        """Each library's answers. In the file they stand beside the other fields, under the library's name."""
-        return self.__pydantic_extra__
+    libraries: dict[str, dict[str, Answer]] = {}
 
 
 def _question(*words: int | str) -> str:
@@ -113,7 +107,9 @@ class Replay:
 
 def save_capture(capture: Capture, path: FilePath) -> None:
     """The archive holds no time stamp or owner, so equal captures give equal bytes."""
-    content = capture.model_dump_json(indent=1).encode()
+    data = capture.model_dump()
+    data |= data.pop("libraries")  # in the file, each library's answers stand under its own name
+    content = to_json(data, indent=1)
     member = tarfile.TarInfo(MEMBER)
     member.size = len(content)
     packed = io.BytesIO()
@@ -122,12 +118,20 @@ def save_capture(capture: Capture, path: FilePath) -> None:
     write_file(path, [gzip.compress(packed.getvalue(), mtime=0)])
 
 
+def _with_libraries(data: object) -> object:
+    """Any table of the file that is no field of a capture holds a library's answers."""
+    if not isinstance(data, dict):
+        return data
+    others = data.keys() - Capture.model_fields.keys()
+    return data | {"libraries": {name: data[name] for name in sorted(others) if isinstance(data[name], dict)}}
+
+
 def parse_capture(content: bytes, origin: str) -> Capture:
     try:
         data = json.loads(content)
         if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > _VERSION:
             raise TopologyError(f"{origin}: capture version {data['version']} is too new; upgrade gputopo")
-        return Capture.model_validate(data)
+        return Capture.model_validate(_with_libraries(data))
     except ValidationError as error:
         raise TopologyError(f"{origin}: not a valid capture: {first_fault(error)}") from None
     except (ValueError, RecursionError) as error:
