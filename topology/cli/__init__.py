@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -29,10 +30,18 @@ COMMANDS = {
     "export": "write another tool's format",
     "schema": "print the document's JSON Schema",
 }
-BAD_INPUT, INCOMPLETE, OUR_BUG, INTERRUPTED, BROKEN_PIPE = 2, 3, 4, 130, 141
+
+# Exit statuses. The last two are what a shell gives for a process that SIGINT or SIGPIPE ended.
+BAD_INPUT = 2
+INCOMPLETE = 3
+OUR_BUG = 4
+INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 
 class _Version(argparse.Action):
+    """--version, which looks the version up only when it is asked for, since that is slow."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
@@ -41,6 +50,7 @@ class _Version(argparse.Action):
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    """The parser of all commands, with the arguments of the chosen one alone."""
     # No abbreviations: each would be a flag that could never be taken back.
     parser = argparse.ArgumentParser(prog="gputopo", description="What a GPU cluster really is.", allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
@@ -56,12 +66,19 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
-    words, rest = list(sys.argv[1:] if arguments is None else arguments), []
-    if words[:1] == ["bind"] and "--" in words:  # what follows is another program's
-        words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
-    args = _parser(words[0] if words else None).parse_args(words, argparse.Namespace(rest=rest))
+def _parse(words: list[str]) -> argparse.Namespace:
+    command = words[0] if words else None
+    rest: list[str] = []
+    if command == "bind" and "--" in words:  # what follows is another program's
+        separator = words.index("--")
+        rest = words[separator + 1 :]
+        words = words[:separator]
+    return _parser(command).parse_args(words, argparse.Namespace(rest=rest))
+
+
+@contextmanager
+def _warnings_as_messages() -> Iterator[None]:
+    """Print each of our own warnings once, and none of other libraries."""
     said: set[str] = set()
 
     def show_warning(message: object, category: type, *_: object) -> None:
@@ -69,10 +86,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             said.add(str(message))
             say(f"warning: {message}")
 
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", TopologyWarning)
+        warnings.showwarning = show_warning  # type: ignore[assignment]
+        yield
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    args = _parse(list(sys.argv[1:] if arguments is None else arguments))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", TopologyWarning)
-            warnings.showwarning = show_warning  # type: ignore[assignment]
+        with _warnings_as_messages():
             status: int | None = args.run(args)
         sys.stdout.flush()
         return status or 0
@@ -82,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
-        if error.filename:
+        if error.filename:  # failures with files should have become TopologyErrors; the rest are standard output's
             return _report_bug()
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or leaving would fail to flush again
         if isinstance(error, BrokenPipeError):
@@ -104,7 +128,7 @@ def _report_bug() -> int:
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
     """The process's entry point."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if list(arguments[:1]) == ["detect"] and hasattr(signal, "pthread_sigmask"):
+    if arguments and arguments[0] == "detect" and hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it
     gc.set_threshold(200_000)  # most of a short run is imports, which leave no garbage
     if hasattr(sys.stdout, "reconfigure"):

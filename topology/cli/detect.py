@@ -21,17 +21,20 @@ from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 
 # The part of the time-out that drivers may use. The rest is for telling the other ranks that one hung.
-_PROBE_SHARE_ALONE, _PROBE_SHARE_IN_JOB = 0.9, 0.6
+_PROBE_SHARE_ALONE = 0.9
+_PROBE_SHARE_IN_JOB = 0.6
 _GRACE_S = 0.4  # after SIGTERM; mpirun sends SIGKILL a second later
 
 
 def _seconds(text: str) -> float:
-    if not 0 < (value := float(text)) < math.inf:
+    value = float(text)
+    if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError("must be more than 0 seconds")
     return value
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     add = parser.add_argument
     add("--out", default="-", metavar="F", help="the file to write; {rank} in it implies --solo (default: -)")
     add("--from", dest="evidence", nargs="+", action="extend", metavar="PATH", help="read evidence instead")
@@ -56,7 +59,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
-    """Launchers end the survivors of a dead rank this way, and they should still say who is missing."""
+    """Let SIGTERM bring the deadline forward.
+
+    Launchers end the survivors of a dead rank this way, and they should still say who is missing.
+    """
     before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop(_GRACE_S))
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
@@ -67,30 +73,38 @@ def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Describe this process's host and, in a job, gather the other ranks' descriptions."""
     deadline = Deadline(args.timeout)
     launch = find_launch(os.environ)
     args.solo = args.solo or "{rank}" in args.out
     args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
     gathering = launch if launch and launch.world_size > 1 and not args.solo else None
-    inputs.assumptions(args)
-    leads = not gathering or gathering.rank == 0
-    if leads and args.fabric and not os.path.exists(args.fabric):
-        raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
-    if (leads or args.write_on == "all") and not os.path.isdir(os.path.dirname(args.out) or "."):
-        raise TopologyError(f"cannot write {args.out}: No such file or directory")
+    _check_arguments(args, leads=not gathering or gathering.rank == 0)
     with _stopped_by_sigterm(deadline):
-        own = as_rank(_view(args, deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)), launch)
+        probe_deadline = deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)
+        own = as_rank(_view(args, probe_deadline), launch)
         if gathering:
             _gather(args, gathering, own, deadline)
             return
         result = _finish(args, [own])
         if any(host.problems for host in result.hosts):
             _keep(result, args)
-            require_complete(result.replace(world_size=None))
+            require_complete(result.replace(world_size=None))  # the other ranks were not asked for
         _write(result, args)
 
 
+def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
+    """Refuse now what would otherwise fail after all the waiting. `leads` says that this process will merge."""
+    inputs.assumptions(args)
+    if leads and args.fabric and not os.path.exists(args.fabric):
+        raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
+    may_write = leads or args.write_on == "all"
+    if may_write and not os.path.isdir(os.path.dirname(args.out) or "."):
+        raise TopologyError(f"cannot write {args.out}: No such file or directory")
+
+
 def _view(args: argparse.Namespace, deadline: Deadline) -> View:
+    """This host, from the evidence that --from names or else from the machine itself."""
     if args.evidence:
         return view_from(*args.evidence, hostname=args.hostname or os.environ.get("GPUTOPO_HOSTNAME"))
     with LiveSystem(deadline) as system:
@@ -98,6 +112,7 @@ def _view(args: argparse.Namespace, deadline: Deadline) -> View:
 
 
 def _finish(args: argparse.Namespace, documents: list[Topology]) -> Topology:
+    """The documents as one, with the fabric and the assumptions."""
     if len(documents) == 1 and not args.fabric:
         return inputs.with_assumptions(documents[0], args)
     from topology.cluster.merge import merge
@@ -106,9 +121,11 @@ def _finish(args: argparse.Namespace, documents: list[Topology]) -> Topology:
 
 
 def _keep(result: Topology, args: argparse.Namespace) -> None:
-    """Failing to write this must not hide the failure that it is about."""
+    """Write an incomplete result to the partial file. Failing to must not hide the failure that it is about."""
     target = inputs.partial_path(args.out)
-    ranks = [process.rank for host in result.hosts for process in host.processes]
+    ranks: list[int | None] = []
+    for host in result.hosts:
+        ranks.extend(process.rank for process in host.processes)
     if len(ranks) == 1 and ranks[0] and not args.solo and os.path.exists(target):
         target += f".rank{ranks[0]}"  # a rank that came after all had left knows less than they wrote
     try:
@@ -131,7 +148,24 @@ def _write(result: Topology, args: argparse.Namespace) -> None:
         say(f"wrote {args.out}: {counted(len(result.hosts), 'host')}, {counted(gpus, 'GPU')}")
 
 
+def _deliver(result: Topology, args: argparse.Namespace) -> None:
+    if result.problems:
+        _keep(result, args)
+    else:
+        _write(result, args)
+
+
+def _gathering_name(args: argparse.Namespace, channel: str) -> str:
+    """What tells this gathering from others in the same folder. It must be the same on every rank."""
+    if args.job_id:
+        return str(args.job_id)
+    if channel == "dir" and not args.gather_dir:  # the ranks meet beside the output
+        return str(os.path.basename(args.out))
+    return ""
+
+
 def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: Deadline) -> None:
+    """Take part in the job's gathering, until this rank's file is written."""
     from topology.cluster.gather.channels import choose_channel, gather
     from topology.cluster.gather.job import Job, digest
 
@@ -143,12 +177,12 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
         own,
         destination="" if one_file else digest(host.name, host.boot_id, os.path.abspath(args.out)),
         finish=lambda documents: _finish(args, documents),
-        deliver=lambda result: (_keep if result.problems else _write)(result, args),
+        deliver=lambda result: _deliver(result, args),
         deadline=deadline,
         unique=launch.has_job_id or bool(args.job_id) or channel != "dir",
     )
     folder = Path(args.gather_dir or os.path.dirname(args.out) or ".")
-    name = args.job_id or ("" if args.gather_dir or channel != "dir" else os.path.basename(args.out))
+    name = _gathering_name(args, channel)
     try:
         with Status(in_logs=True) as status:
             gather(

@@ -9,12 +9,18 @@ from topology.model.names import printable
 
 _T = TypeVar("_T")
 _ERASE_LINE = "\r\x1b[K"
-_FIRST_NOTICE_S, _NEXT_NOTICE_S = 5.0, 30.0
+_MAX_STATUS_CHARS = 79  # a line that wraps could not be erased
+# How long to wait before showing progress, and then between updates.
+_TERMINAL_DELAY_S = 0.5
+_TERMINAL_INTERVAL_S = 0.1
+_LOG_DELAY_S = 5.0
+_LOG_INTERVAL_S = 30.0
 
 
 def say(message: str) -> None:
-    """One write, so that the lines of several ranks do not mix."""
-    sys.stderr.write(f"{_ERASE_LINE * sys.stderr.isatty()}gputopo: {printable(message)}\n")
+    """Print a message, in place of any status line. It is one write, so that several ranks' lines do not mix."""
+    erase = _ERASE_LINE if sys.stderr.isatty() else ""
+    sys.stderr.write(f"{erase}gputopo: {printable(message)}\n")
     sys.stderr.flush()
 
 
@@ -22,8 +28,10 @@ class Status:
     """A line that is rewritten in place on a terminal. With `in_logs`, it is also logged now and then."""
 
     def __init__(self, in_logs: bool = False) -> None:
-        self._terminal, self._in_logs, self._shown = sys.stderr.isatty(), in_logs, False
-        self._next = time.monotonic() + (0.5 if self._terminal else _FIRST_NOTICE_S)
+        self._terminal = sys.stderr.isatty()
+        self._in_logs = in_logs
+        self._shown = False
+        self._next = time.monotonic() + (_TERMINAL_DELAY_S if self._terminal else _LOG_DELAY_S)
 
     def __enter__(self) -> "Status":
         return self
@@ -34,18 +42,21 @@ class Status:
             sys.stderr.flush()
 
     def update(self, text: str) -> None:
-        if (now := time.monotonic()) < self._next:
+        """Show this text, unless it is too soon after the last."""
+        now = time.monotonic()
+        if now < self._next:
             return
-        self._next = now + (0.1 if self._terminal else _NEXT_NOTICE_S)
+        self._next = now + (_TERMINAL_INTERVAL_S if self._terminal else _LOG_INTERVAL_S)
         if self._terminal:
             self._shown = True
-            sys.stderr.write(f"{_ERASE_LINE}{printable(text)[:79]}")
+            sys.stderr.write(f"{_ERASE_LINE}{printable(text)[:_MAX_STATUS_CHARS]}")
             sys.stderr.flush()
         elif self._in_logs:
             say(text)
 
 
 def with_progress(items: Sequence[_T], doing: str) -> Iterator[_T]:
+    """The items, with a count on a terminal of how many have been taken."""
     with Status() as status:
         for done, item in enumerate(items):
             status.update(f"{doing}: {done:,} of {len(items):,}")

@@ -14,7 +14,17 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's ids for batch and interactive shells
 
 
 class _Launcher(NamedTuple):
-    """The variables of one launcher. `job` are those that tell one job from another."""
+    """The environment variables of one launcher.
+
+    Attributes:
+        name: What we call the launcher.
+        mark: A variable whose presence shows that this launcher started the process.
+        rank: The one with the process's number in the job.
+        world_size: The one with the number of processes.
+        local_rank: The one with the process's number on its host.
+        local_size: The one with the number of processes on the host.
+        job: Those that together tell one job from another.
+    """
 
     name: str
     mark: str
@@ -25,48 +35,77 @@ class _Launcher(NamedTuple):
     job: tuple[str, ...]
 
 
-_TORCH = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
-_MASTER = ("MASTER_ADDR", "MASTER_PORT")
-_OMPI = "OMPI_COMM_WORLD_"
 # Inner launchers come first: torchrun inside srun leaves Slurm's values stale.
 _LAUNCHERS = (
     _Launcher(
-        "paddle",
-        "PADDLE_TRAINER_ID",
-        "PADDLE_TRAINER_ID",
-        "PADDLE_TRAINERS_NUM",
-        "PADDLE_LOCAL_RANK",
-        "PADDLE_LOCAL_SIZE",
-        ("PADDLE_MASTER",),
+        name="paddle",
+        mark="PADDLE_TRAINER_ID",
+        rank="PADDLE_TRAINER_ID",
+        world_size="PADDLE_TRAINERS_NUM",
+        local_rank="PADDLE_LOCAL_RANK",
+        local_size="PADDLE_LOCAL_SIZE",
+        job=("PADDLE_MASTER",),
     ),
     _Launcher(
-        "torchrun", "TORCHELASTIC_RUN_ID", *_TORCH, (*_MASTER, "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
+        name="torchrun",
+        mark="TORCHELASTIC_RUN_ID",
+        rank="RANK",
+        world_size="WORLD_SIZE",
+        local_rank="LOCAL_RANK",
+        local_size="LOCAL_WORLD_SIZE",
+        job=("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"),
     ),
     _Launcher(
-        "mpirun",
-        f"{_OMPI}RANK",
-        f"{_OMPI}RANK",
-        f"{_OMPI}SIZE",
-        f"{_OMPI}LOCAL_RANK",
-        f"{_OMPI}LOCAL_SIZE",
-        ("PMIX_NAMESPACE",),
+        name="mpirun",
+        mark="OMPI_COMM_WORLD_RANK",
+        rank="OMPI_COMM_WORLD_RANK",
+        world_size="OMPI_COMM_WORLD_SIZE",
+        local_rank="OMPI_COMM_WORLD_LOCAL_RANK",
+        local_size="OMPI_COMM_WORLD_LOCAL_SIZE",
+        job=("PMIX_NAMESPACE",),
     ),
-    _Launcher("hydra", "MPI_LOCALRANKID", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ()),
-    _Launcher("plain", "RANK", *_TORCH, ("MASTER_PORT",)),
     _Launcher(
-        "srun",
-        "SLURM_STEP_ID",
-        "SLURM_PROCID",
-        "SLURM_STEP_NUM_TASKS",
-        "SLURM_LOCALID",
-        "",
-        ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
+        name="hydra",
+        mark="MPI_LOCALRANKID",
+        rank="PMI_RANK",
+        world_size="PMI_SIZE",
+        local_rank="MPI_LOCALRANKID",
+        local_size="MPI_LOCALNRANKS",
+        job=(),
+    ),
+    _Launcher(
+        name="plain",
+        mark="RANK",
+        rank="RANK",
+        world_size="WORLD_SIZE",
+        local_rank="LOCAL_RANK",
+        local_size="LOCAL_WORLD_SIZE",
+        job=("MASTER_PORT",),
+    ),
+    _Launcher(
+        name="srun",
+        mark="SLURM_STEP_ID",
+        rank="SLURM_PROCID",
+        world_size="SLURM_STEP_NUM_TASKS",
+        local_rank="SLURM_LOCALID",
+        local_size="",  # Slurm gives a list, for all hosts
+        job=("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
     ),
 )
 
 
 class Launch(NamedTuple):
-    """`selected` indexes the visible devices. `job` is what the launcher gives to tell this job from others."""
+    """A process's place in its job.
+
+    Attributes:
+        launcher: The name of the launcher that started it.
+        rank: Its number in the job, from 0.
+        world_size: The number of processes in the job.
+        local_rank: Its number on its host, where the launcher says.
+        local_size: The number of processes on its host, where the launcher says.
+        selected: The devices that were chosen for it, as positions among the visible ones.
+        job: What the launcher gives to tell this job from others.
+    """
 
     launcher: str
     rank: int
@@ -78,39 +117,59 @@ class Launch(NamedTuple):
 
     @property
     def has_job_id(self) -> bool:
-        """Plain variables and Hydra have none, so only a pause can show a second job in the same directory."""
+        """Whether `job` is unique.
+
+        Plain variables and Hydra have no id, so only a pause can show a second job in the same directory.
+        """
         return self.launcher not in ("plain", "hydra")
 
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
-    def number(name: str) -> int | None:
-        value = environment.get(name, "").strip()
-        if value and not (value.isascii() and value.isdigit()):
-            raise TopologyError(f"{name} is {value!r}, not a whole number")
-        return int(value) if value else None
-
+    """The process's place in its job, from its environment; None if no launcher started it."""
     for launcher in _LAUNCHERS:
-        if not all(environment.get(name) for name in (launcher.mark, launcher.rank, launcher.world_size)):
-            continue
-        if launcher.name == "srun" and (number("SLURM_STEP_ID") or 0) >= _FIRST_SPECIAL_STEP:
-            continue
-        rank, world_size = number(launcher.rank) or 0, number(launcher.world_size) or 0
-        if not rank < world_size <= MAX_WORLD_SIZE:
-            raise TopologyError(f"{launcher.rank} is {rank}, outside a {launcher.world_size} of {world_size}")
-        return Launch(
-            launcher.name,
-            rank,
-            world_size,
-            number(launcher.local_rank),
-            _slurm_local_size(environment) if launcher.name == "srun" else number(launcher.local_size),
-            _paddle_selection(environment) if launcher.name == "paddle" else None,
-            " ".join(environment.get(name, "") for name in launcher.job),
-        )
+        if _was_started_by(launcher, environment):
+            return _read_launch(launcher, environment)
     return None
 
 
+def _was_started_by(launcher: _Launcher, environment: Mapping[str, str]) -> bool:
+    if not all(environment.get(name) for name in (launcher.mark, launcher.rank, launcher.world_size)):
+        return False
+    if launcher.name == "srun":
+        step = _number(environment, "SLURM_STEP_ID") or 0
+        return step < _FIRST_SPECIAL_STEP
+    return True
+
+
+def _read_launch(launcher: _Launcher, environment: Mapping[str, str]) -> Launch:
+    rank = _number(environment, launcher.rank) or 0
+    world_size = _number(environment, launcher.world_size) or 0
+    if not rank < world_size <= MAX_WORLD_SIZE:
+        raise TopologyError(f"{launcher.rank} is {rank}, outside a {launcher.world_size} of {world_size}")
+    local_rank = _number(environment, launcher.local_rank)
+    is_slurm = launcher.name == "srun"
+    return Launch(
+        launcher=launcher.name,
+        rank=rank,
+        world_size=world_size,
+        local_rank=local_rank,
+        local_size=_slurm_local_size(environment) if is_slurm else _number(environment, launcher.local_size),
+        selected=_paddle_selection(environment) if launcher.name == "paddle" else None,
+        job=" ".join(environment.get(name, "") for name in launcher.job),
+    )
+
+
+def _number(environment: Mapping[str, str], name: str) -> int | None:
+    value = environment.get(name, "").strip()
+    if not value:
+        return None
+    if not (value.isascii() and value.isdigit()):
+        raise TopologyError(f"{name} is {value!r}, not a whole number")
+    return int(value)
+
+
 def _slurm_local_size(environment: Mapping[str, str]) -> int | None:
-    """From a list such as "2(x3),1", in which hosts can differ."""
+    """This host's entry in a list such as "2(x3),1", which gives three hosts two tasks each, and a fourth one."""
     counts: list[int] = []
     try:
         for part in environment["SLURM_STEP_TASKS_PER_NODE"].split(","):
@@ -130,7 +189,7 @@ def _paddle_selection(environment: Mapping[str, str]) -> tuple[int, ...] | None:
 
 
 def as_rank(view: View, launch: Launch | None) -> Topology:
-    """The document of one process."""
+    """The document of one process: its host, and the devices that it owns there."""
     if launch is None:
         return assemble([view.host])
     host = view.host.replace(processes=(_process(view.visible, launch),))
@@ -138,13 +197,16 @@ def as_rank(view: View, launch: Launch | None) -> Topology:
 
 
 def _process(visible: Sequence[str], launch: Launch) -> Process:
+    """A process that has no sign of sharing its host claims all it sees, until the merge can decide."""
+    shares_host = bool(launch.local_rank) or (launch.local_size or 0) > 1
     undecided = False
     if launch.selected is not None:
         devices = [visible[index] for index in launch.selected if 0 <= index < len(visible)]
-    elif launch.local_rank is not None and (launch.local_rank or (launch.local_size or 0) > 1):
+    elif launch.local_rank is not None and shares_host:
         devices = list(own_devices(visible, launch.local_rank))
     else:
-        devices, undecided = list(visible), len(visible) > 1 and launch.world_size > 1
+        devices = list(visible)
+        undecided = len(visible) > 1 and launch.world_size > 1
     return Process(
         rank=launch.rank,
         devices=tuple(device for device in devices if device != LOST),

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from topology.cluster.attach_fabric import attach_fabric, without_fabric
+from topology.cluster.same_host import group_by_host, rename_namesakes
 from topology.cluster.union import unite
 from topology.model.calibration import Calibration
-from topology.model.disjoint_sets import DisjointSets
 from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
@@ -18,7 +18,29 @@ from topology.model.storage import collector_paused
 
 
 def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topology:
-    """One document of all these, whatever their order. Ranks that none of them has are listed in `problems`."""
+    """Join documents into one. Their order does not matter.
+
+    Documents that describe the same host, such as those of its several ranks, become one host. Different hosts that
+    have the same name are renamed, with a warning.
+
+    Args:
+        topologies: Documents of ranks, of hosts or of clusters.
+        fabric: The network between the hosts, from `read_fabric`. By default, the one that the documents have.
+
+    Returns:
+        The cluster. Ranks of the job that no document has are listed in its `problems`.
+
+    Raises:
+        TopologyError: There are no documents, they are of different jobs or contradict one another, or they have
+            different fabrics and `fabric` is not given.
+
+    Example:
+        >>> import topology
+        >>> hosts = [topology.read(f"examples/cluster/{name}.xml", hostname=name) for name in ("node1", "node2")]
+        >>> cluster = topology.merge(hosts, topology.read_fabric("examples/topology.conf"))
+        >>> [host.name for host in cluster.hosts], len(cluster.ranks)
+        (['node1', 'node2'], 16)
+    """
     if isinstance(topologies, Topology):
         raise TopologyError("`merge` takes a list of documents")
     if not isinstance(fabric, Fabric | None):
@@ -40,115 +62,79 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
             raise TopologyError("there is nothing to merge")
         if len(fabrics) > 1 and fabric is None:
             raise TopologyError("the documents have different fabrics; choose one with --fabric")
-        world_size = _one_world(world_sizes)
-        hosts = _settle([unite(group) for group in _by_host(views)], world_size)
-        fabric = fabric or next(iter(fabrics), None)
-        merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_each(calibrations))
+        world_size = _common_world_size(world_sizes)
+        hosts = _settle([unite(group) for group in group_by_host(views)], world_size)
+        if fabric is None and fabrics:
+            fabric = fabrics[0]
+        merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_per_subject(calibrations))
         return attach_fabric(merged) if merged.fabric else merged
 
 
-def _one_each(calibrations: set[Calibration]) -> tuple[Calibration, ...]:
+def _one_per_subject(calibrations: set[Calibration]) -> tuple[Calibration, ...]:
     by_subject = {calibration.subject: calibration for calibration in sorted(calibrations, key=repr)}
     if len(by_subject) < len(calibrations):
         warn("the documents have different calibrations of the same kind of run; one of each is kept")
     return tuple(sorted(by_subject.values(), key=lambda calibration: repr(calibration.subject)))
 
 
-def _one_world(sizes: set[int | None]) -> int | None:
-    known = sorted(filter(None, sizes))
-    if known[1:]:
+def _common_world_size(sizes: set[int | None]) -> int | None:
+    known = sorted(size for size in sizes if size)
+    if len(known) > 1:
         raise TopologyError(f"the documents are of different jobs: worlds of {known[0]} and {known[1]} ranks")
     return known[0] if known else None
-
-
-def _identities(view: Host) -> Iterator[tuple[str, ...]]:
-    """Views that share any one of these are of one host."""
-    if view.named:
-        yield "named", view.name
-        return
-    uuids = [state.uuid for state in view.gpu_states.values() if state.uuid and state.uuid[4:].strip("0-")]
-    if view.boot_id:
-        yield "boot", view.boot_id
-    elif not uuids:
-        yield "name", view.name
-    for uuid in uuids:
-        yield "gpu", view.name, uuid
-
-
-def _by_host(views: list[Host]) -> Iterable[list[Host]]:
-    views = [
-        view.replace(name=view.reported_name, reported_name=None) if view.reported_name else view for view in views
-    ]
-    uses = Counter(view.name for view in views)
-    same: DisjointSets[int] = DisjointSets()
-    first_with: dict[tuple[str, ...], int] = {}
-    for position, view in enumerate(views):
-        # A name that no other view has can be joined by nothing but its boot id.
-        by_boot = [("boot", view.boot_id)] if view.boot_id and not view.named else []
-        for identity in _identities(view) if uses[view.name] > 1 else by_boot:
-            same.join(position, first_with.setdefault(identity, position))
-    groups: dict[int, list[Host]] = {}
-    for position, view in enumerate(views):
-        groups.setdefault(same.find(position), []).append(view)
-    return groups.values()
 
 
 def _settle(hosts: list[Host], world_size: int | None) -> list[Host]:
     """Put the hosts in order, tell namesakes apart and, once every rank is there, give each its GPU."""
     if world_size:
         # A host that was described outside the job stays in the graph, without ranks.
-        hosts = [h.replace(processes=()) if h.processes and h.processes[0].rank is None else h for h in hosts]
+        hosts = [host.replace(processes=()) if _is_outside_job(host) else host for host in hosts]
     hosts.sort(key=lambda host: (_first_rank(host), natural_order(host.name)))
-    hosts = _tell_apart(hosts)
-    if _count_ranks(hosts) == world_size:
-        hosts = [h if new == h.processes else h.replace(processes=new) for h, new in zip(hosts, decide(hosts))]
-        _warn_of_sharing(hosts)
-    return hosts
+    hosts = rename_namesakes(hosts)
+    if _count_ranks(hosts) != world_size:
+        return hosts
+    decided = []
+    for host, processes in zip(hosts, decide(hosts)):
+        decided.append(host if processes == host.processes else host.replace(processes=processes))
+    _warn_of_sharing(decided)
+    return decided
+
+
+def _is_outside_job(host: Host) -> bool:
+    return bool(host.processes) and host.processes[0].rank is None
 
 
 def _first_rank(host: Host) -> float:
-    return (host.processes[0].rank or 0) if host.processes else math.inf
+    if not host.processes:
+        return math.inf
+    return host.processes[0].rank or 0
 
 
 def _count_ranks(hosts: Sequence[Host]) -> int:
+    """The number of the launcher's ranks that are there. A rank on two hosts is refused."""
     host_of: dict[int, str] = {}
     for host in hosts:
         for process in host.processes:
-            if process.rank is not None and host_of.setdefault(process.rank, host.name) != host.name:
-                where = f"{host_of[process.rank]} and {host.name}"
+            if process.rank is None:
+                continue
+            first_host = host_of.setdefault(process.rank, host.name)
+            if first_host != host.name:
+                where = f"{first_host} and {host.name}"
                 raise TopologyError(f"the documents disagree about rank {process.rank}: it is on both {where}")
     return len(host_of)
 
 
-def _tell_apart(hosts: list[Host]) -> list[Host]:
-    places: dict[str, list[int]] = {}
-    for position, host in enumerate(hosts):
-        places.setdefault(host.name, []).append(position)
-    taken = set(places)
-    for name, positions in places.items():
-        if positions[1:]:
-            namesakes = sorted((hosts[n] for n in positions), key=_precedence)
-            suffixed = (new for n in range(2, len(hosts) + len(positions) + 2) if (new := f"{name}-{n}") not in taken)
-            namesakes[1:] = [host.replace(name=next(suffixed), reported_name=name) for host in namesakes[1:]]
-            for position, host in zip(positions, namesakes):
-                hosts[position] = host
-                taken.add(host.name)
-            names = name_some([host.name for host in namesakes])
-            warn(f"{len(positions)} different hosts are called {name}; they are now {names}")
-    return hosts
-
-
-def _precedence(host: Host) -> tuple[object, ...]:
-    ranks = [process.rank for process in host.processes if process.rank is not None]
-    return not ranks, ranks, not host.named, sorted(_identities(host))
-
-
 def _warn_of_sharing(hosts: Sequence[Host]) -> None:
-    shared, without = [], []
+    """Warn where a host has more processes than GPUs, so that some share one or have none."""
+    shared = []
+    without = []
     for host in hosts:
-        used = [device for process in host.processes for device in process.devices]
+        used: list[str] = []
+        for process in host.processes:
+            used.extend(process.devices)
         if len(set(used)) < len(used):
-            shared.append(f"{host.name}/{Counter(used).most_common(1)[0][0]}")
+            busiest, _ = Counter(used).most_common(1)[0]
+            shared.append(f"{host.name}/{busiest}")
         if used:
             without += [str(process.rank) for process in host.processes if not process.devices]
     if shared:

@@ -4,9 +4,17 @@ import time
 from collections.abc import Iterator
 
 DEFAULT_TIMEOUT_S = 120.0
+_SLICE_S = 0.05
 
 
 class Deadline:
+    """A time limit that starts when it is made, and never outlasts the one that it is `within`.
+
+    Attributes:
+        seconds: The time that was allowed at first.
+        stopped: Whether `stop` was called.
+    """
+
     def __init__(self, seconds: float, within: "Deadline | None" = None) -> None:
         self.seconds = seconds
         self._start = time.monotonic()
@@ -16,16 +24,19 @@ class Deadline:
 
     @property
     def elapsed_s(self) -> float:
+        """The seconds since it started."""
         return time.monotonic() - self._start
 
     @property
     def remaining_s(self) -> float:
+        """The seconds that are left, or 0."""
         own = max(0.0, self._end - time.monotonic())
         return min(own, self._within.remaining_s) if self._within else own
 
     def stop(self, grace_s: float) -> None:
-        """Bring the end forward. Safe in a signal handler."""
-        self._end, self.stopped = min(self._end, time.monotonic() + grace_s), True
+        """End within `grace_s` seconds. Safe in a signal handler."""
+        self._end = min(self._end, time.monotonic() + grace_s)
+        self.stopped = True
 
     def share(self, fraction: float) -> "Deadline":
         """An earlier limit, so that a step that hangs leaves time to report it."""
@@ -34,4 +45,4 @@ class Deadline:
     def slices(self) -> Iterator[float]:
         """Short waits that add up to the time left, so that a waiter notices `stop`."""
         while remaining := self.remaining_s:
-            yield min(remaining, 0.05)
+            yield min(remaining, _SLICE_S)

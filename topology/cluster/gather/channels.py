@@ -19,13 +19,15 @@ from topology.model.storage import loads
 
 _MODULES = {"torch": "torch", "paddle": "paddle", "mpi": "mpi4py"}
 _OWN_CHANNELS = {"torchrun": "torch", "paddle": "paddle", "mpirun": "mpi"}
+_STORE_MARGIN_S = 5  # so that our own deadline, which can name who is missing, ends before the store's
 _TCP_STORES = {"torch": torch_store, "paddle": paddle_store}
 
 
 def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
-    """Every rank must come to the same answer, so either all hosts are `named` by the user, or none.
+    """The channel that --gather names or, for "auto", the one that suits the launcher.
 
-    Named hosts may be containers on one machine, which the launcher takes for one host but which share no folder.
+    Every rank must come to the same answer, so either all hosts are `named` by the user, or none. Named hosts may be
+    containers on one machine, which the launcher takes for one host but which share no folder.
     """
     if wanted != "auto":
         if wanted in _MODULES and not find_spec(_MODULES[wanted]):
@@ -33,7 +35,7 @@ def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
         return wanted
     if launch.local_size == launch.world_size and not named:
         return "dir"
-    has_master = launch.launcher == "plain" and all(map(os.environ.get, ("MASTER_ADDR", "MASTER_PORT")))
+    has_master = launch.launcher == "plain" and os.environ.get("MASTER_ADDR") and os.environ.get("MASTER_PORT")
     channel = "torch" if has_master else _OWN_CHANNELS.get(launch.launcher)
     return channel if channel and find_spec(_MODULES[channel]) else "dir"
 
@@ -46,7 +48,7 @@ def gather(
     keep: Callable[[Topology], None],
     tick: Callable[[str], None],
 ) -> None:
-    """Returns once the result is delivered. Otherwise what was learnt goes to `keep`, and this raises.
+    """Gather over a channel until the result is delivered. Failing that, give what was learnt to `keep`, and raise.
 
     `name` tells this gathering from others in the same folder. `tick` is told whom the rank waits for.
     """
@@ -61,15 +63,15 @@ def gather(
         elif channel == "dir":
             exchange(directory, job, progress)
         else:
-            exchange(_TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + 5), job, progress)
+            store = _TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + _STORE_MARGIN_S)
+            exchange(store, job, progress)
 
     def while_waiting() -> None:
         tick(state.whom)
         if not state.informed:
             roll_call.tick()
 
-    first = name_ranks([0] if launch.rank else range(1, launch.world_size))
-    state = State("MPI to start on every rank" if channel == "mpi" else first)
+    state = State(_first_awaited(channel, launch))
     supervise(work, state, job.deadline, while_waiting)
     if state.ended:
         roll_call.leave()
@@ -78,14 +80,25 @@ def gather(
         return
     whom = f"missing {state.whom}"
     if not state.informed:
-        keep(present := roll_call.present())
+        present = roll_call.present()
+        keep(present)
         whom = f"missing {name_ranks(present.missing_ranks)}" if present.missing_ranks else "every rank has started"
     elif state.document:
         keep(loads(state.document, "the partial result"))
     raise IncompleteError(f"{whom}: {_cause(job, state, channel, folder)}")
 
 
+def _first_awaited(channel: str, launch: Launch) -> str:
+    """Whom a rank waits for before it has heard anything."""
+    if channel == "mpi":
+        return "MPI to start on every rank"
+    if launch.rank == 0:
+        return name_ranks(range(1, launch.world_size))
+    return name_ranks([0])
+
+
 def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
+    """Why the gathering did not end, and what may mend it."""
     if job.deadline.stopped:
         return "stopped by a signal while waiting"
     if state.broken:
@@ -93,7 +106,8 @@ def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
     cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"
     if channel == "dir":
         cause += f"; all hosts must share {folder.absolute()} (--gather-dir)"
-        cause += "" if job.unique else ", and jobs that run at once in it each need a --job-id"
+        if not job.unique:
+            cause += ", and jobs that run at once in it each need a --job-id"
     elif not state.informed:
         cause += f" (ranks on hosts that do not share {folder.absolute()} look missing too)"
     return cause

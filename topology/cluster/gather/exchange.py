@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from topology.cluster.gather.job import Job, Progress, rejoin, split
+from topology.cluster.gather.job import Job, Progress, error_fields, error_in, rejoin, split
 from topology.cluster.gather.stores import Store
 from topology.cluster.merge import merge
 from topology.model.document import Topology, require_complete
@@ -26,17 +26,24 @@ from topology.model.storage import dumps, loads
 CLASH = "another job is gathering in the same place; give each job its own --job-id"
 _SETTLE_S = 1.0  # for a job without an id: time for a second job's ranks to show themselves
 _LINGER_S = 10.0  # for ranks that write nothing to notice the end, before the store goes
-_SNAPSHOT_S = 0.3
+_SNAPSHOT_S = 0.3  # the least time between two partial results
+_SNAPSHOT_SPACING = 5  # and at least so many times as long as the last took to make
 _SILENCE_S = 4.0  # after which rank 0 is itself the one that is waited for
 
 
 def exchange(store: Store, job: Job, progress: Progress) -> None:
-    """Ends when this rank's file is there, and raises if the result is incomplete. A watchdog bounds it."""
-    (_Leader if job.launch.rank == 0 else _Follower)(store, job, progress).run()
+    """Play this rank's part until its file is there, and raise if the result is incomplete.
+
+    Nothing here gives up waiting for a rank: the watchdog ends the process when the time is over.
+    """
+    if job.launch.rank == 0:
+        _Leader(store, job, progress).run()
+    else:
+        _Follower(store, job, progress).run()
 
 
 def _polls() -> Iterator[None]:
-    """Quick at first, and gentle on a shared file system later."""
+    """Endless turns with pauses between: short at first, and gentle on a shared file system later."""
     pause_s = 0.005
     while True:
         yield
@@ -45,42 +52,53 @@ def _polls() -> Iterator[None]:
 
 
 class _Rank:
+    """What rank 0 and the others share: JSON messages under the keys of one call."""
+
     def __init__(self, store: Store, job: Job, progress: Progress) -> None:
-        self.store, self.job, self.progress = store, job, progress
-        self.nonce = self.call = os.urandom(8).hex()
+        self.store = store
+        self.job = job
+        self.progress = progress
+        self.nonce = os.urandom(8).hex()
+        self.call = self.nonce  # rank 0's for good; the others take on each call that they find
 
     def put(self, key: str, **message: object) -> None:
+        """Put a message under a key of this call."""
         self.store.put(f"{self.call}.{key}", json.dumps(message).encode())
 
     def get(self, key: str) -> dict[str, Any]:
-        """Empty where the key is absent or damaged."""
-        with suppress(ValueError):
-            if isinstance(message := json.loads(self.store.get(f"{self.call}.{key}") or b""), dict):
-                return message
-        return {}
+        """The message under a key of this call, which is empty where the key is absent or damaged."""
+        try:
+            message = json.loads(self.store.get(f"{self.call}.{key}") or b"")
+        except ValueError:
+            return {}
+        return message if isinstance(message, dict) else {}
 
     def current_call(self) -> str:
+        """The call that is in the store now, or "" if it is absent or damaged."""
         call = (self.store.get("call") or b"").decode(errors="replace")
         return call if call.isalnum() and len(call) == len(self.nonce) else ""
 
 
 class _Leader(_Rank):
+    """Rank 0, which collects and merges."""
+
     def __init__(self, store: Store, job: Job, progress: Progress) -> None:
         super().__init__(store, job, progress)
-        self._documents = {0: self.job.own}
-        self._writers = {self.job.destination: 0}
+        self._documents = {0: self.job.own}  # by rank
+        self._writers = {self.job.destination: 0}  # the rank that writes each destination
         self._layouts: dict[str, bytes | None] = {}
         self._damaged: set[int] = set()
         self._status: dict[str, Any] = {"waiting": "", "snapshot": 0, "beat": 0}
 
     def run(self) -> None:
+        """Call, collect, publish the result, and leave last."""
         self.store.claim(f"{self.call}.rank-0", b"{}")
         self.store.put("call", self.call.encode())
         try:
             self._collect()
             result = self.job.finish(list(self._documents.values()))
         except TopologyError as error:
-            self.put("status", final=True, error=str(error), incomplete=isinstance(error, IncompleteError))
+            self.put("status", final=True, **error_fields(error))
             self._await_others(set())
             raise
         self.store.put(f"{self.call}.result", dumps(result).encode())
@@ -97,33 +115,44 @@ class _Leader(_Rank):
             self.job.deliver(result)
             require_complete(result)
         except TopologyError as error:
-            self.put("done-0", error=str(error), incomplete=isinstance(error, IncompleteError))
+            self.put("done-0", **error_fields(error))
             raise
         finally:
             self.progress.keep_nothing()
         self.put("done-0", error=None)
 
     def _collect(self) -> None:
+        """Wait until every rank has been received, reporting on the way who is missing."""
         missing = list(range(1, self.job.launch.world_size))
-        reported, next_report = None, 0.0
+        reported_counts = None
+        next_report = 0.0
         for _ in _polls():
             missing = [rank for rank in missing if not self._receive(rank)]
             self._check_for_clash()
             if not missing:
                 break
-            state = len(missing), len(self._damaged)
-            if state != reported and (started := time.monotonic()) >= next_report:
+            counts = (len(missing), len(self._damaged))
+            started = time.monotonic()
+            if counts != reported_counts and started >= next_report:
                 self._report(missing)
+                reported_counts = counts
                 # Merging a large job takes time, which must not crowd out the collecting.
-                reported, next_report = state, started + max(_SNAPSHOT_S, 5 * (time.monotonic() - started))
-            if self._status["snapshot"] and (beat := int(self.job.deadline.elapsed_s)) != self._status["beat"]:
-                self._status["beat"] = beat  # shows that rank 0 itself is alive
-                self.put("status", **self._status)
+                took_s = time.monotonic() - started
+                next_report = started + max(_SNAPSHOT_S, _SNAPSHOT_SPACING * took_s)
+            self._beat()
         if not self.job.unique:
             time.sleep(min(_SETTLE_S, self.job.deadline.remaining_s / 4))
             self._check_for_clash()
 
+    def _beat(self) -> None:
+        """Once there is a status, change it every second, to show that rank 0 itself is alive."""
+        beat = int(self.job.deadline.elapsed_s)
+        if self._status["snapshot"] and beat != self._status["beat"]:
+            self._status["beat"] = beat
+            self.put("status", **self._status)
+
     def _check_for_clash(self) -> None:
+        """Raise if another job's rank 0 has replaced our call, or has told us that we replaced theirs; and tell it."""
         other = self.current_call()
         if other not in ("", self.call):
             self.store.put(f"{other}.clash", b'{"by": 0}')
@@ -131,12 +160,14 @@ class _Leader(_Rank):
             raise IncompleteError(CLASH)
 
     def _receive(self, rank: int) -> bool:
+        """Take in a rank's description and echo its nonce. False if it is not yet there, or is damaged."""
         if self.store.get(f"{self.call}.rank-{rank}") is None:
             return False
         try:
             message = self.get(f"rank-{rank}")
             key, document = message["layout"], message["document"]
-            layout = self._layouts[key] = self._layouts.get(key) or self.store.get(f"{self.call}.layout-{key}")
+            layout = self._layouts.get(key) or self.store.get(f"{self.call}.layout-{key}")
+            self._layouts[key] = layout
             if layout is None:
                 return False
             self._documents[rank] = rejoin(key, layout, document, rank)
@@ -149,6 +180,7 @@ class _Leader(_Rank):
         return True
 
     def _report(self, missing: list[int]) -> None:
+        """Publish who is missing, and the merge of those that are there."""
         whom = name_ranks(missing)
         if damaged := self._damaged.intersection(missing):
             whom += f" (what {name_ranks(sorted(damaged))} wrote is damaged)"
@@ -162,7 +194,7 @@ class _Leader(_Rank):
         self.put("status", **self._status)
 
     def _await_others(self, writers: set[int]) -> None:
-        """The store must outlive its readers. Only a rank that has a file to write is waited for to the end."""
+        """Keep the store for its readers. Only a rank that has a file to write is waited for to the end."""
         pending = set(self._documents) - {0}
         give_up = time.monotonic() + min(_LINGER_S, self.job.deadline.remaining_s / 2)
         for _ in _polls():
@@ -174,7 +206,10 @@ class _Leader(_Rank):
 
 
 class _Follower(_Rank):
+    """Any rank but 0."""
+
     def run(self) -> None:
+        """Answer the call, wait for the result, and see that this rank's file is written."""
         rank = self.job.launch.rank
         writer = self._publish()
         if writer != rank:
@@ -187,7 +222,7 @@ class _Follower(_Rank):
             else:
                 _raise_reported(self._await_writer(writer))
         except TopologyError as error:
-            outcome = {"error": str(error), "incomplete": isinstance(error, IncompleteError)}
+            outcome = error_fields(error)
             raise
         finally:
             with suppress(Exception):  # the store's owner may have given up on us
@@ -203,13 +238,15 @@ class _Follower(_Rank):
             "layout": key,
             "document": document,
         }
-        answered = {""}
+        answered = {""}  # "" stands for no call
         polls = _polls()
         while True:
             next(polls)
-            if (echo := self.get(f"echo-{rank}")).get("nonce") == self.nonce:
+            echo = self.get(f"echo-{rank}")
+            if echo.get("nonce") == self.nonce:
                 return int(echo["writer"])
-            if (call := self.current_call()) not in answered:
+            call = self.current_call()
+            if call not in answered:
                 answered.add(call)
                 self.call = call
                 self.store.claim(f"{call}.layout-{key}", layout)
@@ -217,16 +254,19 @@ class _Follower(_Rank):
                     self.put("clash", by=rank)  # harmless, if the call is a stale one
 
     def _await_result(self, keeps_snapshots: bool) -> dict[str, Any]:
+        """Wait for the final status, passing on meanwhile what rank 0 reports."""
         last: dict[str, Any] = {}
-        heard, polls = time.monotonic(), _polls()
+        last_heard = time.monotonic()
+        polls = _polls()
         while not (status := self.get("status")).get("final"):
             if status and status != last:
                 self.progress.waiting(status["waiting"])
                 is_new = keeps_snapshots and status["snapshot"] != last.get("snapshot")
                 if is_new and (snapshot := self.store.get(f"{self.call}.snapshot")):
                     self.progress.learnt(snapshot)
-                last, heard = status, time.monotonic()
-            elif last and time.monotonic() - heard > _SILENCE_S:
+                last = status
+                last_heard = time.monotonic()
+            elif last and time.monotonic() - last_heard > _SILENCE_S:
                 self.progress.waiting(f"{name_ranks([0])} (silent since it was waiting for {last['waiting']})")
             next(polls)
         return status
@@ -240,10 +280,11 @@ class _Follower(_Rank):
         require_complete(result)
 
     def _await_writer(self, writer: int) -> dict[str, Any]:
+        """Wait for the outcome of the rank that writes this rank's file."""
         self.progress.waiting(f"{name_ranks([writer])} (published, but never confirmed writing the file)")
         return next(done for _ in _polls() if (done := self.get(f"done-{writer}")))
 
 
 def _raise_reported(message: dict[str, Any]) -> None:
     if message.get("error"):
-        raise (IncompleteError if message.get("incomplete") else TopologyError)(message["error"])
+        raise error_in(message)

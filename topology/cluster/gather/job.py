@@ -5,11 +5,11 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from topology.cluster.launchers import Launch
 from topology.model.document import Topology
-from topology.model.errors import TopologyError
+from topology.model.errors import IncompleteError, TopologyError
 from topology.model.storage import dumps, loads
 from topology.system.deadline import Deadline
 
@@ -17,7 +17,8 @@ from topology.system.deadline import Deadline
 class Progress(Protocol):
     """What a rank has learnt so far, kept for the case that the gathering never ends."""
 
-    def waiting(self, whom: str) -> None: ...
+    def waiting(self, whom: str) -> None:
+        """Note whom this rank now waits for, in words for a message."""
 
     def learnt(self, document: bytes) -> None:
         """The best partial result, as rank 0 has merged it."""
@@ -32,20 +33,39 @@ class ChannelError(Exception):
 
 @contextmanager
 def foreign_errors() -> Iterator[None]:
+    """Turn whatever another library raises into a `ChannelError` with its message's first line."""
     try:
         yield
     except TopologyError:
         raise
     except Exception as error:
-        raise ChannelError((str(error).strip() or type(error).__name__).splitlines()[0][:200]) from error
+        message = str(error).strip() or type(error).__name__
+        raise ChannelError(message.splitlines()[0][:200]) from error
+
+
+def error_fields(error: TopologyError) -> dict[str, Any]:
+    """An error as the fields of a JSON message to another process."""
+    return {"error": str(error), "incomplete": isinstance(error, IncompleteError)}
+
+
+def error_in(message: dict[str, Any]) -> TopologyError:
+    """The error that `error_fields` put into a message."""
+    kind = IncompleteError if message.get("incomplete") else TopologyError
+    return kind(message["error"])
 
 
 @dataclass(frozen=True)
 class Job:
-    """`destination` is equal for the ranks that would write one file; `deliver` is called in one of them.
+    """One rank's part in a gathering.
 
-    `finish` makes the result from all the ranks' documents, on rank 0. `unique` says that no other job can
-    be using the same store.
+    Attributes:
+        launch: The rank's place in the job.
+        own: The rank's own document.
+        destination: A key that is equal for the ranks that would write one file.
+        finish: Makes the result from all the ranks' documents, on rank 0.
+        deliver: Writes the result. It is called in one rank for each destination.
+        deadline: When to give up.
+        unique: Whether it is certain that no other job is using the same store.
     """
 
     launch: Launch
@@ -58,19 +78,37 @@ class Job:
 
 
 def digest(*parts: object) -> str:
+    """A short key that is the same in every process that has the same parts."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def split(t: Topology) -> tuple[str, bytes, dict[str, object]]:
-    """A rank's layout with its key, and the rest of its document, so that equal layouts can travel once."""
+class Parts(NamedTuple):
+    """A rank's document in two parts, so that equal layouts can travel once. `key` is the layout's id."""
+
+    key: str
+    layout: bytes
+    rest: dict[str, object]
+
+
+def split(t: Topology) -> Parts:
+    """Take the one layout out of a rank's document."""
     document = json.loads(dumps(t))
     ((key, layout),) = document.pop("layouts").items()
-    return key, json.dumps(layout).encode(), document
+    return Parts(key, json.dumps(layout).encode(), document)
 
 
 def rejoin(key: str, layout: bytes, rest: dict[str, object], rank: int) -> Topology:
+    """The document that `split` took apart, checked to be this rank's."""
     content = json.dumps({**rest, "layouts": {key: json.loads(layout)}}).encode()
     t = loads(content, f"rank {rank}'s description")
-    if [process.rank for host in t.hosts for process in host.processes] != [rank] or key not in t.layouts:
+    if launcher_ranks(t) != [rank] or key not in t.layouts:
         raise TopologyError(f"rank {rank}'s description is of another rank or layout")
     return t
+
+
+def launcher_ranks(t: Topology) -> list[int | None]:
+    """The rank of each process in a document."""
+    ranks: list[int | None] = []
+    for host in t.hosts:
+        ranks.extend(process.rank for process in host.processes)
+    return ranks

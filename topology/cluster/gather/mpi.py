@@ -11,21 +11,25 @@ from topology.model.errors import TopologyError
 
 
 class MpiGroup:
+    """An mpi4py communicator as a `Group`."""
+
     def __init__(self, communicator: Any) -> None:
         self._communicator = communicator
         self.rank: int = communicator.Get_rank()
         self.size: int = communicator.Get_size()
 
     def all_gather(self, content: bytes) -> list[bytes]:
+        """Every rank's content. The sizes go first, since MPI must know where each one starts."""
         sizes = array("q", [0] * self.size)
         self._communicator.Allgather(array("q", [len(content)]), sizes)
-        ends = list(accumulate(sizes, initial=0))
-        whole = bytearray(ends[-1] or 1)
-        self._communicator.Allgatherv(bytearray(content), (whole, (list(sizes), ends[:-1])))
-        return [bytes(whole[start:end]) for start, end in pairwise(ends)]
+        offsets = list(accumulate(sizes, initial=0))
+        whole = bytearray(max(offsets[-1], 1))  # a buffer even where no rank sends anything
+        self._communicator.Allgatherv(bytearray(content), (whole, (list(sizes), offsets[:-1])))
+        return [bytes(whole[start:end]) for start, end in pairwise(offsets)]
 
 
 def exchange_over_mpi(job: Job, progress: Progress) -> None:
+    """Start MPI, gather and deliver the result, and end MPI."""
     with foreign_errors():
         from mpi4py import MPI
 
@@ -43,13 +47,15 @@ def exchange_over_mpi(job: Job, progress: Progress) -> None:
 def _exchange(group: Group, job: Job, progress: Progress) -> None:
     result = job.finish(gather_documents(group, job.own))
     destinations = group.all_gather(job.destination.encode())
-    writer, failure = destinations.index(destinations[group.rank]), ""
+    writer = destinations.index(destinations[group.rank])  # the first rank with this destination
+    failure = ""
     if writer == group.rank:
         try:
             job.deliver(result)
         except TopologyError as error:
             failure = str(error)
     progress.keep_nothing()
-    if failure := group.all_gather(failure.encode())[writer].decode():
-        raise TopologyError(failure)
+    failures = group.all_gather(failure.encode())
+    if failures[writer]:
+        raise TopologyError(failures[writer].decode())
     require_complete(result)

@@ -16,19 +16,27 @@ from topology.model.errors import TopologyError
 from topology.model.storage import dumps, loads
 
 _MOST_RANKS = 1024  # every rank reads every other's files, which a larger job's file system would not bear
-_BEAT_S, _LAST_CALL_S = 1.0, 0.3
+_BEAT_S = 1.0
+_LAST_CALL_S = 0.3
 
 
 class RollCall:
+    """One rank's part in the roll call."""
+
     def __init__(self, store: DirectoryStore, job: Job) -> None:
-        self._store, self._job = store, job
-        size = job.launch.world_size
-        self._others = [rank for rank in range(size) if rank != job.launch.rank] if size <= _MOST_RANKS else []
-        self._stale = {rank: store.get(f"mark-{rank}") for rank in self._others} if store.exists() else {}
+        self._store = store
+        self._job = job
+        self._others: list[int] = []
+        if job.launch.world_size <= _MOST_RANKS:
+            self._others = [rank for rank in range(job.launch.world_size) if rank != job.launch.rank]
+        self._marks_at_start: dict[int, bytes | None] = {}
+        if store.exists():
+            self._marks_at_start = {rank: store.get(f"mark-{rank}") for rank in self._others}
         self._next_beat = time.monotonic() + _BEAT_S
         self._answered = False
 
     def tick(self) -> None:
+        """Change this rank's mark, if that is due."""
         if time.monotonic() >= self._next_beat:
             self._beat()
 
@@ -47,7 +55,8 @@ class RollCall:
         time.sleep(_LAST_CALL_S)  # for others that were stopped at the same moment
         documents = [self._job.own]
         for rank in self._others:
-            if self._store.get(f"mark-{rank}") not in (None, self._stale.get(rank)):
+            mark = self._store.get(f"mark-{rank}")
+            if mark is not None and mark != self._marks_at_start.get(rank):
                 with suppress(TopologyError):
                     documents.append(loads(self._store.get(f"present-{rank}") or b"", f"rank {rank}"))
         try:
@@ -56,5 +65,6 @@ class RollCall:
             return self._job.own
 
     def leave(self) -> None:
+        """Remove this rank's files."""
         if self._answered:
             self._store.discard(f"present-{self._job.launch.rank}", f"mark-{self._job.launch.rank}")

@@ -1,5 +1,6 @@
 """Gathering inside a program that already has a process group."""
 
+import math
 import os
 import sys
 from typing import Any
@@ -15,6 +16,8 @@ from topology.model.fabric import Fabric
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 
+_WORD_BYTES = 4  # Paddle is given the bytes as 32-bit integers
+
 
 class _TensorGroup:
     """An all-gather of equal tensors, made into one of any bytes. The object calls would unpickle."""
@@ -26,16 +29,23 @@ class _TensorGroup:
         raise NotImplementedError
 
     def all_gather(self, content: bytes) -> list[bytes]:
-        sizes = [int.from_bytes(size, "big") for size in self._gather_equal(len(content).to_bytes(8, "big"))]
-        padded = self._gather_equal(content.ljust(-(-max(*sizes, 1) // 4) * 4))
+        """Every rank's content. The sizes go first, so that all can pad theirs to the longest."""
+        own_size = len(content).to_bytes(8, "big")
+        sizes = [int.from_bytes(size, "big") for size in self._gather_equal(own_size)]
+        words = math.ceil(max(*sizes, 1) / _WORD_BYTES)
+        padded = self._gather_equal(content.ljust(words * _WORD_BYTES))
         return [piece[:size] for piece, size in zip(padded, sizes)]
 
 
 class _TorchGroup(_TensorGroup):
+    """A process group of torch.distributed. The NCCL backend carries only tensors that are on the GPU."""
+
     def __init__(self, group: Any) -> None:
-        self._torch, self._group = sys.modules["torch"], group
+        self._torch = sys.modules["torch"]
+        self._group = group
         distributed = self._torch.distributed
-        self.rank, self.size = distributed.get_rank(group), distributed.get_world_size(group)
+        self.rank = distributed.get_rank(group)
+        self.size = distributed.get_world_size(group)
         self._device = "cuda" if distributed.get_backend(group) == "nccl" else "cpu"
 
     def _gather_equal(self, content: bytes) -> list[bytes]:
@@ -46,8 +56,11 @@ class _TorchGroup(_TensorGroup):
 
 
 class _PaddleGroup(_TensorGroup):
+    """A process group of paddle.distributed."""
+
     def __init__(self, group: Any) -> None:
-        self._paddle, self._group = sys.modules["paddle"], group
+        self._paddle = sys.modules["paddle"]
+        self._group = group
         self.rank = self._paddle.distributed.get_rank(group)
         self.size = self._paddle.distributed.get_world_size(group)
 
@@ -61,15 +74,19 @@ class _PaddleGroup(_TensorGroup):
 
 
 def _find_group(group: Any) -> Group:
-    """Only libraries that the program has imported are looked at."""
+    """Adapt a group, or for None the running job. Only libraries that the program has imported are looked at."""
     library = type(group).__module__.partition(".")[0]
     for name, adapter in (("torch", _TorchGroup), ("paddle", _PaddleGroup)):
         distributed = sys.modules.get(f"{name}.distributed")
-        if library == name or (group is None and distributed and distributed.is_initialized()):
+        if library == name:
             return adapter(group)
+        if group is None and distributed and distributed.is_initialized():
+            return adapter(None)
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi and (isinstance(group, mpi.Comm) or (group is None and mpi.Is_initialized())):
+    if mpi and isinstance(group, mpi.Comm):
         return MpiGroup(group or mpi.COMM_WORLD)
+    if mpi and group is None and mpi.Is_initialized():
+        return MpiGroup(mpi.COMM_WORLD)
     raise TopologyError("gather needs a running group of torch.distributed, paddle.distributed or mpi4py")
 
 
@@ -86,9 +103,36 @@ def gather(
     hostname: str | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> Topology:
-    """The merged topology, on every rank of a torch, Paddle or mpi4py group; by default, of the running job.
+    """Describe the whole cluster, from inside a running job. Every rank of the group must call it.
 
-    Every rank of the group must call it. `timeout_s` is for this rank's drivers; the group has its own.
+    Each rank probes its own host, and the ranks exchange what they found over the group.
+
+    Args:
+        group: A process group of torch.distributed or paddle.distributed, or an mpi4py communicator. By default,
+            all the ranks of whichever of these the program has initialised.
+        fabric: The network between the hosts, from `read_fabric`.
+        hostname: A name for this rank's host, which is then its whole identity.
+        timeout_s: The seconds that this rank's drivers may take. The group has a time-out of its own.
+
+    Returns:
+        The merged topology, on every rank. Drivers and GPUs that did not answer are listed in its `problems`.
+
+    Raises:
+        TopologyError: No group is running, this process is not a member of it, or the ranks' descriptions
+            contradict one another.
+
+    Example:
+        A job of one process. Under a launcher, `init_process_group` needs no store, rank or size.
+
+        >>> import topology
+        >>> import tempfile
+        >>> import torch.distributed as dist
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     dist.init_process_group("gloo", store=dist.FileStore(f"{folder}/store", 1), rank=0, world_size=1)
+        ...     cluster = topology.gather(hostname="node1")
+        ...     dist.destroy_process_group()
+        >>> [host.name for host in cluster.hosts], cluster.world_size
+        (['node1'], 1)
     """
     members = _find_group(group)
     if members.rank < 0:

@@ -12,23 +12,29 @@ from topology.model.errors import TopologyError
 
 
 class Store(Protocol):
-    def get(self, key: str) -> bytes | None: ...
+    """Keys and values that every rank of a job can reach."""
 
-    def put(self, key: str, value: bytes) -> None: ...
+    def get(self, key: str) -> bytes | None:
+        """The key's value, or None if it has none yet."""
+
+    def put(self, key: str, value: bytes) -> None:
+        """Set the key's value, or replace it."""
 
     def claim(self, key: str, value: bytes) -> bool:
         """Put the value only if nobody has, and say whether it was put."""
 
-    def clear(self) -> None: ...
+    def clear(self) -> None:
+        """Remove everything, once the gathering is over."""
 
 
 class DirectoryStore:
-    """A file a key, each renamed into place so that nobody reads half of it."""
+    """A store in a shared folder: a file for each key, renamed into place so that nobody reads half of it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def get(self, key: str) -> bytes | None:
+        """The content of the key's file, or None."""
         try:
             return (self._folder / key).read_bytes()
         except OSError:
@@ -37,13 +43,17 @@ class DirectoryStore:
             return None
 
     def put(self, key: str, value: bytes) -> None:
+        """Write the key's file, or replace it."""
         self._place(key, value, exclusive=False)
 
     def claim(self, key: str, value: bytes) -> bool:
+        """Write the key's file only if there is none, and say whether it was written."""
         return self._place(key, value, exclusive=True)
 
     def _place(self, key: str, value: bytes, exclusive: bool) -> bool:
-        draft, target = self._folder / f".{os.urandom(8).hex()}", self._folder / key
+        """A hard link fails where its name is taken, which makes a claim atomic, even on NFS."""
+        draft = self._folder / f".{os.urandom(8).hex()}"
+        target = self._folder / key
         if exclusive and target.exists():
             return False
         try:
@@ -66,6 +76,7 @@ class DirectoryStore:
         return True
 
     def exists(self) -> bool:
+        """Whether any rank, of this run or an earlier one, has made the folder."""
         return os.path.isdir(self._folder)
 
     def discard(self, *keys: str) -> None:
@@ -76,17 +87,20 @@ class DirectoryStore:
             self._folder.rmdir()
 
     def clear(self) -> None:
+        """Remove the folder."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class TcpStore:
-    """torch's or Paddle's. Paddle's `get` waits for its key, so a counter beside each says that it is there."""
+    """torch's or Paddle's store. Paddle's `get` waits for its key, so a counter beside each says that it is there."""
 
     def __init__(self, store: Any, prefix: str) -> None:
-        self._store, self._prefix = store, prefix
+        self._store = store
+        self._prefix = prefix
 
     @foreign_errors()
     def get(self, key: str) -> bytes | None:
+        """The key's value, or None if it has none yet."""
         if not self._store.add(f"{self._prefix}/{key}/set", 0):
             return None
         value: bytes = self._store.get(f"{self._prefix}/{key}")
@@ -94,20 +108,25 @@ class TcpStore:
 
     @foreign_errors()
     def put(self, key: str, value: bytes) -> None:
+        """Set the key's value, and then its counter."""
         self._store.set(f"{self._prefix}/{key}", value.decode())
         self._store.add(f"{self._prefix}/{key}/set", 1)
 
     @foreign_errors()
     def claim(self, key: str, value: bytes) -> bool:
-        if first := bool(self._store.add(f"{self._prefix}/{key}/claimed", 1) == 1):
-            self.put(key, value)
-        return first
+        """Put the value only if this is the first rank to count itself in, and say whether it was."""
+        claims = self._store.add(f"{self._prefix}/{key}/claimed", 1)
+        if claims != 1:
+            return False
+        self.put(key, value)
+        return True
 
     def clear(self) -> None:
         """The store ends with its owner."""
 
 
 def _address(*names: str) -> tuple[str, int]:
+    """The host and port in one variable as "host:port", or in a variable each."""
     host, _, port = ":".join(os.environ.get(name, "") for name in names).rpartition(":")
     if not host or not port.isdigit():
         raise TopologyError(f"this way of gathering needs {' and '.join(names)}; or use --gather dir")
@@ -116,17 +135,24 @@ def _address(*names: str) -> tuple[str, int]:
 
 @foreign_errors()
 def torch_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
+    """Connect to torch's store at MASTER_ADDR and MASTER_PORT. Rank 0 serves it, unless torchrun's agent does."""
     from torch.distributed import TCPStore
 
     address = _address("MASTER_ADDR", "MASTER_PORT")
-    serve = rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"  # else the agent has the port
+    serve = rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
     timeout = timedelta(seconds=timeout_s)
     return TcpStore(TCPStore(*address, is_master=serve, timeout=timeout, wait_for_workers=False), prefix)
 
 
 @foreign_errors()
 def paddle_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
-    """The job's global store would wait for every rank, and could not say which one is missing."""
+    """Connect to a store of our own at PADDLE_MASTER, which rank 0 serves.
+
+    The job's global store would wait for every rank, and could not say which one is missing.
+    """
     from paddle.base.core import TCPStore
 
-    return TcpStore(TCPStore(*_address("PADDLE_MASTER"), rank == 0, 0, round(timeout_s) + 1), prefix)
+    host, port = _address("PADDLE_MASTER")
+    serve = rank == 0
+    ranks_to_wait_for = 0
+    return TcpStore(TCPStore(host, port, serve, ranks_to_wait_for, round(timeout_s) + 1), prefix)

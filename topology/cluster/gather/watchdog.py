@@ -15,8 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from topology.cluster.gather.job import ChannelError, Progress
-from topology.model.errors import IncompleteError, TopologyError
+from topology.cluster.gather.job import ChannelError, Progress, error_fields, error_in
+from topology.model.errors import TopologyError
 from topology.system.deadline import Deadline
 
 _PR_SET_PDEATHSIG = 1
@@ -24,9 +24,15 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass
 class State:
-    """The child's last words. Without `ended`, it was stopped or lost its channel.
+    """What the child has reported so far.
 
-    `informed` says that it has heard from rank 0 who is there.
+    Attributes:
+        whom: Whom it waits for, in words for a message.
+        document: The partial result that this rank should keep, if any.
+        informed: Whether it has heard from rank 0 who is there.
+        ended: Whether it came to its end. If not, it was stopped or lost its channel.
+        error: The error with which it ended.
+        broken: Why its channel broke.
     """
 
     whom: str
@@ -38,27 +44,33 @@ class State:
 
 
 class _Reporter:
+    """The child's `Progress`: it sends each event to the parent, as a line of JSON."""
+
     def __init__(self, pipe: int) -> None:
         self._pipe = os.fdopen(pipe, "w")
         self._whom = ""
 
     def send(self, **event: object) -> None:
+        """Send an event, which `_apply` takes in."""
         print(json.dumps(event), file=self._pipe, flush=True)
 
     def waiting(self, whom: str) -> None:
+        """Send whom the child waits for, if that has changed."""
         if whom != self._whom:
             self._whom = whom
             self.send(whom=whom)
 
     def learnt(self, document: bytes) -> None:
+        """Send the best partial result."""
         self.send(document=document.decode())
 
     def keep_nothing(self) -> None:
+        """Withdraw the partial result."""
         self.send(document=None)
 
 
 def supervise(work: Callable[[Progress], None], state: State, deadline: Deadline, tick: Callable[[], None]) -> None:
-    """Keeps `state` up to date until the work or the time ends."""
+    """Run `work` in a child, and keep `state` up to date until it or the time ends. `tick` is called meanwhile."""
     reading, writing = os.pipe()
     sys.stdout.flush()
     child = os.fork()
@@ -71,7 +83,7 @@ def supervise(work: Callable[[Progress], None], state: State, deadline: Deadline
     finally:
         os.close(reading)
         os.kill(child, signal.SIGKILL)
-        os.waitpid(child, os.WNOHANG if not state.ended else 0)
+        os.waitpid(child, 0 if state.ended else os.WNOHANG)  # a child that is stuck may be slow to die
 
 
 def _run_child(work: Callable[[Progress], None], reporter: _Reporter) -> NoReturn:
@@ -84,7 +96,7 @@ def _run_child(work: Callable[[Progress], None], reporter: _Reporter) -> NoRetur
             work(reporter)
             reporter.send(ended=True)
         except TopologyError as error:
-            reporter.send(ended=True, error=str(error), incomplete=isinstance(error, IncompleteError))
+            reporter.send(ended=True, **error_fields(error))
         except ChannelError as error:
             reporter.send(broken=str(error))
         except Exception:
@@ -94,12 +106,15 @@ def _run_child(work: Callable[[Progress], None], reporter: _Reporter) -> NoRetur
 
 
 def _listen(pipe: int, state: State, deadline: Deadline, tick: Callable[[], None]) -> None:
+    """Apply the child's events as they come, until it or the time ends."""
     pending = bytearray()
     for wait_s in deadline.slices():
         tick()
-        if not select.select([pipe], [], [], wait_s)[0]:
+        readable, _, _ = select.select([pipe], [], [], wait_s)
+        if not readable:
             continue
-        if not (chunk := os.read(pipe, 1 << 20)):
+        chunk = os.read(pipe, 1 << 20)
+        if not chunk:
             state.broken = state.broken or "the gathering process ended"
             return
         pending += chunk
@@ -115,10 +130,10 @@ def _apply(event: dict[str, Any], state: State) -> None:
     if "bug" in event:
         raise RuntimeError(f"in the gathering process:\n{event['bug']}")
     if "document" in event:
-        state.document = event["document"] and event["document"].encode()
+        state.document = event["document"].encode() if event["document"] else None
         state.informed = True
     if "error" in event:
-        state.error = (IncompleteError if event["incomplete"] else TopologyError)(event["error"])
+        state.error = error_in(event)
     state.whom = event.get("whom", state.whom)
     state.ended = event.get("ended", False)
     state.broken = event.get("broken", state.broken)
