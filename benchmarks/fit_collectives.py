@@ -13,8 +13,9 @@ import numpy as np
 
 import topology
 from benchmarks.fitting import errors, fit, rows, store
-from topology.cost.collectives.algorithms import Local, Network, bus_factor, curves, local_kind
+from topology.cost.collectives.algorithms import Local, Network, curves, local_kind
 from topology.cost.collectives.groups import profiles_of
+from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
 
 LOCAL = {
     "base_us": (6, 1, 30),
@@ -57,17 +58,19 @@ class Sweep:
         self.cluster = topology.synthesize(row["gpu"], wiring=row["wiring"], **counts)
         used = range(int(row["ranks_per_host"]))
         self.ranks = [host * counts["gpus_per_host"] + gpu for host in range(counts["hosts"]) for gpu in used]
-        (self.shape,) = profiles_of(self.cluster, [self.ranks])
-        self.system, self.op, self.networked = row["system"], row["op"], self.shape.islands > 1
+        (self.profile,) = profiles_of(self.cluster, [self.ranks])
+        self.system = row["system"]
+        self.operation = OPERATIONS[row["op"]]
+        self.networked = self.profile.islands > 1
         self.sizes, self.times = (np.array([float(row[key]) for row in data]) for key in ("size_bytes", "time_us"))
 
     def predict(self, local, network):
-        found = list(curves(self.shape, self.op, local, network))
+        found = list(curves(self.profile, self.operation, local, network))
         return np.array([min(curve.time_us(size) for curve in found) for size in self.sizes.tolist()])
 
     def ring_formula(self):
-        rate = min(self.shape.ring.gbyte_s, self.shape.egress.gbyte_s)
-        return 10 + self.sizes * bus_factor(self.op, self.shape.ranks) / rate / 1000
+        rate = min(self.profile.ring.gbyte_s, self.profile.egress.gbyte_s)
+        return 10 + self.sizes * self.operation.bus_factor(self.profile.ranks) / rate / 1000
 
     def paddle(self):
         import paddle
@@ -107,23 +110,23 @@ def fit_kinds(sweeps, kind_of, priors, predict):
 
 @functools.cache
 def fit_local(sweeps):
-    return fit_kinds(sweeps, lambda s: local_kind(s.shape), LOCAL, lambda s, p: s.predict(Local(**p), ANY_NETWORK))
+    return fit_kinds(sweeps, lambda s: local_kind(s.profile), LOCAL, lambda s, p: s.predict(Local(**p), ANY_NETWORK))
 
 
 def local_of(sweep, local):
-    return Local(**local.get(local_kind(sweep.shape), local["common"]))
+    return Local(**local.get(local_kind(sweep.profile), local["common"]))
 
 
 def fit_all(sweeps):
     local = fit_local(tuple(sweep for sweep in sweeps if not sweep.networked))
     across = [sweep for sweep in sweeps if sweep.networked]
     return local, fit_kinds(
-        across, lambda s: s.shape.network, NETWORK, lambda s, p: s.predict(local_of(s, local), Network(**p))
+        across, lambda s: s.profile.network, NETWORK, lambda s, p: s.predict(local_of(s, local), Network(**p))
     )
 
 
 def predict(sweep, local, network):
-    return sweep.predict(local_of(sweep, local), Network(**network.get(sweep.shape.network, network["common"])))
+    return sweep.predict(local_of(sweep, local), Network(**network.get(sweep.profile.network, network["common"])))
 
 
 def table_row(label, sweeps, columns):
@@ -172,7 +175,7 @@ def main():
     systems = sorted({sweep.system for sweep in sweeps})
     without = {name: fit_all([sweep for sweep in sweeps if sweep.system != name]) for name in systems}
     left_out = {sweep: predict(sweep, *without[sweep.system]) for sweep in sweeps}
-    paddle = {s: s.paddle() for s in sweeps if s.op == "all_reduce" and len(s.ranks) <= PADDLE_MOST_RANKS}
+    paddle = {s: s.paddle() for s in sweeps if s.operation is ALL_REDUCE and len(s.ranks) <= PADDLE_MOST_RANKS}
     columns = [{s: predict(s, local, network) for s in sweeps}, left_out, {s: s.ring_formula() for s in sweeps}, paddle]
     print("| Rows of | Rows | Fitted | System left out | Ring formula | Paddle |\n|---|---|---|---|---|---|")
     for label, networked in (("One host or NVLink domain", False), ("Over a network", True)):

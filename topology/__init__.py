@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from topology.model.host import Host, Problem
     from topology.model.ranks import Rank
     from topology.model.storage import load, save
-    from topology.placement.search import AxisCost, Placement, best_gpus, place
+    from topology.placement.mesh import AxisCost, Placement
+    from topology.placement.picking import best_gpus
+    from topology.placement.search import place
     from topology.routing.paths import Path, path
     from topology.sources.fabric import read_fabric
 
@@ -45,7 +47,9 @@ _MODULES = {
     "cost.matmul.problem": "Kernel MatmulCost Tile",
     "cost.matmul.tuning": "best_tile best_tiles candidate_tiles prune_configs_by",
     "routing.paths": "Path path",
-    "placement.search": "AxisCost Placement best_gpus place",
+    "placement.mesh": "AxisCost Placement",
+    "placement.picking": "best_gpus",
+    "placement.search": "place",
     "export.binding": "Binding binding",
     "health": "check",
     "health.diff": "Change diff",

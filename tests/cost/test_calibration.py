@@ -7,6 +7,7 @@ import topology
 from tests.support.fakes import gputopo
 from tests.support.machines import H100
 from topology import TopologyError, TopologyWarning, calibrate, collective_cost, collective_time_us, synthesize
+from topology.cost.collectives.operations import op_by_program
 from topology.sources.nccl_tests import read_sweeps
 
 CLUSTER = synthesize("H100-SXM", hosts=4)
@@ -97,9 +98,9 @@ def test_every_published_layout_is_read(published):
     for file, entry in published.items():
         if "wrong" in file.name:
             with pytest.raises(TopologyError, match="validation"):
-                read_sweeps(file)
+                read_sweeps(file, op_by_program())
             continue
-        (sweep,) = read_sweeps(file)
+        (sweep,) = read_sweeps(file, op_by_program())
         empty = sum(line.split()[:2] == ["0", "0"] for line in file.read_text().splitlines())
         assert (sweep.op, len(sweep.rows) + empty) == (entry["op"], int(entry["rows"])), file.name
         assert sweep.ranks in (int(entry["ranks"]), None), file.name
@@ -109,7 +110,7 @@ def test_fitted_on_every_other_size_it_predicts_the_rest(shared, published, writ
     errors = []
     for file, entry in published.items():
         if entry["status"] == "ok" and entry["op"] != "reduce" and (t := cluster_of(shared, entry)):
-            (sweep,) = read_sweeps(file)
+            (sweep,) = read_sweeps(file, op_by_program())
             held_out = dict(sweep.rows[1::2])
             lines = [line for line in file.read_text().splitlines() if not _is_row_of(line, held_out)]
             t = calibrate(t, write("\n".join(lines)))

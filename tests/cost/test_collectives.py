@@ -7,7 +7,7 @@ from tests.support.fakes import gputopo
 from tests.support.machines import H100, MIG, PCIE
 from tests.support.sysfs import amd, hgx
 from topology import MissingFigureError, TopologyError, assume, collective_cost, collective_time_us, save, synthesize
-from topology.cost.collectives.algorithms import OPERATIONS
+from topology.cost.collectives.operations import OPERATIONS
 
 LARGE = 1 << 33
 

@@ -4,8 +4,8 @@ import argparse
 import os
 
 from topology.cli import inputs, numbers
-from topology.cost.collectives.algorithms import OPERATIONS
 from topology.cost.collectives.calibration import fit_logs
+from topology.cost.collectives.operations import OPERATIONS
 from topology.model.errors import TopologyError
 from topology.render import terminal
 

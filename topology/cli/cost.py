@@ -5,7 +5,7 @@ import math
 
 from topology.cli import inputs, numbers
 from topology.cost.collectives import collective_cost
-from topology.cost.collectives.algorithms import OPERATIONS
+from topology.cost.collectives.operations import OPERATIONS
 from topology.cost.matmul import matmul_cost
 from topology.cost.matmul.problem import Tile
 from topology.model.devices import Gpu

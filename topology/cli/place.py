@@ -8,7 +8,9 @@ from topology.export import hostfile
 from topology.model.errors import TopologyError
 from topology.model.files import write_file
 from topology.model.ranks import device_id
-from topology.placement.search import AxisCost, Placement, best_gpus, place
+from topology.placement.mesh import AxisCost, Placement
+from topology.placement.picking import best_gpus
+from topology.placement.search import place
 from topology.render import terminal
 from topology.render.plain import figure, size
 

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from topology.model.errors import TopologyError, warn
-from topology.placement.search import Placement
+from topology.placement.mesh import Placement
 
 
 def _checked(placement: Placement) -> tuple[list[Any], list[str]]:

@@ -1,38 +1,38 @@
 """The time of each of NCCL's algorithms on a group: a latency, a cost for each byte, and the ramp between them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cache
 from math import ceil, log2, sqrt
 from typing import NamedTuple
 
 from topology.cost.collectives.groups import GroupProfile
 from topology.cost.collectives.loads import Limit
+from topology.cost.collectives.operations import Algorithm, Operation
 from topology.hardware.fits import fitted
 from topology.model.link_types import SWITCH_HOP_US
 
-OPERATIONS = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "sendrecv")
-_BOARD = 8  # GPUs that one board's NVSwitches serve
+_GPUS_ON_A_BOARD = 8  # that one board's NVSwitches serve
 
 
 class Local(NamedTuple):
-    """Inside a host or an NVLink domain: for one generation of GPU, or for PCIe."""
+    """The fitted parameters inside a host or an NVLink domain: for one generation of GPU, or for PCIe."""
 
-    base_us: float
-    hop_us: float
-    efficiency: float
+    base_us: float  # starting a ring or a tree
+    hop_us: float  # from one GPU to the next
+    efficiency: float  # the share of the links' rate that a ring reaches
     pair_loss: float  # two GPUs use too few channels to fill their links; it fades in larger groups
     ramp: float  # how slowly the pipeline fills
-    nvls_us: float
+    nvls_us: float  # the latency of a reduction in the switch
     nvls_efficiency: float
     rack_loss: float  # of NVLS, in a domain much larger than one board
-    direct_us: float  # of the operations that send straight to their peers
-    peer_us: float
+    direct_us: float  # starting an operation that sends straight to its peers
+    peer_us: float  # for each of those peers
     direct_efficiency: float
     sendrecv_efficiency: float
 
 
 class Network(NamedTuple):
-    """For one type of network."""
+    """The fitted parameters of one type of network. They mean what those of `Local` do, between hosts."""
 
     base_us: float
     hop_us: float
@@ -47,6 +47,8 @@ class Network(NamedTuple):
 
 
 class Curve(NamedTuple):
+    """One algorithm's time on one group, as a function of the size. `link` is what bounds its bandwidth."""
+
     algorithm: str
     latency_us: float
     us_per_byte: float
@@ -54,12 +56,25 @@ class Curve(NamedTuple):
     link: str | None
 
     def time_us(self, size_bytes: float) -> float:
+        """Latency plus transfer, and more where the two are alike, since the pipeline is then not yet full."""
         transfer_us = size_bytes * self.us_per_byte
         return self.latency_us + transfer_us + self.ramp * sqrt(self.latency_us * transfer_us)
 
 
-def local_kind(shape: GroupProfile) -> str | None:
-    return "pcie" if shape.medium == "pcie" else shape.generation
+class _Stage(NamedTuple):
+    """One kind of link that the data passes. `moved` is the bytes that it carries for each byte of the buffer."""
+
+    moved: float
+    limit: Limit
+    efficiency: float
+
+    def us_per_byte(self) -> float:
+        return self.moved / (self.limit.gbyte_s * 1000 * self.efficiency)
+
+
+def local_kind(profile: GroupProfile) -> str | None:
+    """The name under which a group's `Local` parameters are stored."""
+    return "pcie" if profile.medium == "pcie" else profile.generation
 
 
 @cache
@@ -67,93 +82,120 @@ def _parameters(kind: str | None, network: str | None) -> tuple[Local, Network]:
     return Local(**fitted("collectives", "local", kind)), Network(**fitted("collectives", "network", network))
 
 
-def parameters_of(shape: GroupProfile) -> tuple[Local, Network]:
-    return _parameters(local_kind(shape), shape.network)
+def parameters_of(profile: GroupProfile) -> tuple[Local, Network]:
+    """The fitted parameters for a group's GPUs and for its network."""
+    return _parameters(local_kind(profile), profile.network)
 
 
-def bus_factor(op: str, ranks: int) -> float:
-    """From nccl-tests' algorithm bandwidth to its bus bandwidth."""
-    return 1.0 if op in ("broadcast", "sendrecv") else (2 if op == "all_reduce" else 1) * (ranks - 1) / ranks
+def curves(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> list[Curve]:
+    """A curve for each of the operation's algorithms that can run on this group."""
+    if profile.ranks == 1:
+        return [Curve("none", 0.0, 0.0, 0.0, None)]
+    found = []
+    for algorithm in operation.algorithms:
+        curve = _MODELS[algorithm](profile, operation, local, net)
+        if curve is not None:
+            found.append(curve)
+    return found
 
 
-def _curve(algorithm: str, latency_us: float, ramp: float, *stages: tuple[float, Limit, float]) -> Curve:
-    """Stages run as a pipeline, so the slowest sets the pace. Each is bytes moved for a byte, limit, efficiency."""
-    binding = max(stages, key=lambda stage: _us_per_byte(*stage))
-    return Curve(algorithm, latency_us, _us_per_byte(*binding), ramp, binding[1].link)
+def _pipelined(algorithm: str, latency_us: float, ramp: float, *stages: _Stage) -> Curve:
+    """Stages run as a pipeline, so the slowest sets the pace."""
+    slowest = max(stages, key=_Stage.us_per_byte)
+    return Curve(algorithm, latency_us, slowest.us_per_byte(), ramp, slowest.limit.link)
 
 
-def _us_per_byte(moved: float, limit: Limit, efficiency: float) -> float:
-    return moved / (limit.gbyte_s * 1000 * efficiency)
+def _local_efficiency(profile: GroupProfile, local: Local) -> float:
+    return local.efficiency * (1 - local.pair_loss / max(1, profile.per_island - 1))
 
 
-def curves(shape: GroupProfile, op: str, local: Local, net: Network) -> Iterator[Curve]:
-    """The algorithms that NCCL could choose from."""
-    if shape.ranks == 1:
-        yield Curve("none", 0.0, 0.0, 0.0, None)
-    elif op in ("all_to_all", "sendrecv"):
-        yield _direct(shape, op, local, net)
+def _switches_us(profile: GroupProfile) -> float:
+    """Up through the tiers above the leaves, and down again."""
+    return 2 * profile.tiers * SWITCH_HOP_US
+
+
+def _ring(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve:
+    if profile.islands > 1:
+        start_us, ramp = local.base_us + net.base_us, net.ramp
     else:
-        yield _ring(shape, op, local, net)
-        if op == "all_reduce" and shape.islands > 1:
-            yield _tree(shape, local, net)
-        if op == "all_reduce" and shape.nvls and shape.per_island > 2:
-            yield _nvls(shape, local, net)
+        start_us, ramp = local.base_us, local.ramp
+    local_hops_us = (profile.ranks - profile.islands) * local.hop_us
+    network_hops_us = (profile.islands - 1) * (net.hop_us + _switches_us(profile))
+    latency_us = start_us + operation.laps * (local_hops_us + network_hops_us)
+
+    moved = operation.bus_factor(profile.ranks)
+    inside = _Stage(moved, profile.ring, _local_efficiency(profile, local))
+    across = _Stage(moved, profile.egress, net.efficiency)
+    return _pipelined("ring", latency_us, ramp, inside, across)
 
 
-def _efficiency(shape: GroupProfile, local: Local) -> float:
-    return local.efficiency * (1 - local.pair_loss / max(1, shape.per_island - 1))
+def _tree_between_islands(profile: GroupProfile, net: Network) -> tuple[float, _Stage]:
+    """The latency up and down a double binary tree, and its traffic.
+
+    Each island sends the data twice, or once if there are only two.
+    """
+    depth = ceil(log2(profile.islands))
+    latency_us = net.base_us + 2 * depth * (net.tree_hop_us + _switches_us(profile))
+    return latency_us, _Stage(min(2, profile.islands - 1), profile.egress, net.tree_efficiency)
 
 
-def _switches_us(shape: GroupProfile) -> float:
-    return 2 * shape.tiers * SWITCH_HOP_US
+def _tree(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve | None:
+    """A chain of GPUs inside each island, and a tree between the islands."""
+    if profile.islands == 1:
+        return None
+    across_us, across = _tree_between_islands(profile, net)
+    latency_us = local.base_us + 2 * (profile.per_island - 1) * local.hop_us + across_us
+    chain = _Stage(operation.bus_factor(profile.per_island), profile.ring, _local_efficiency(profile, local))
+    return _pipelined("tree", latency_us, net.tree_ramp, chain, across)
 
 
-def _ring(shape: GroupProfile, op: str, local: Local, net: Network) -> Curve:
-    laps, moved, crosses = 2 if op == "all_reduce" else 1, bus_factor(op, shape.ranks), shape.islands > 1
-    hops_us = (shape.ranks - shape.islands) * local.hop_us + (shape.islands - 1) * (net.hop_us + _switches_us(shape))
-    return _curve(
-        "ring",
-        local.base_us + crosses * net.base_us + laps * hops_us,
-        net.ramp if crosses else local.ramp,
-        (moved, shape.ring, _efficiency(shape, local)),
-        (moved, shape.egress, net.efficiency),
-    )
-
-
-def _between_islands(shape: GroupProfile, net: Network) -> tuple[float, tuple[float, Limit, float]]:
-    """Up and down a double binary tree. Each island sends the data twice, or once if there are only two."""
-    latency_us = net.base_us + 2 * ceil(log2(shape.islands)) * (net.tree_hop_us + _switches_us(shape))
-    return latency_us, (min(2, shape.islands - 1), shape.egress, net.tree_efficiency)
-
-
-def _tree(shape: GroupProfile, local: Local, net: Network) -> Curve:
-    across_us, across = _between_islands(shape, net)
-    latency_us = local.base_us + 2 * (shape.per_island - 1) * local.hop_us + across_us
-    chain = bus_factor("all_reduce", shape.per_island), shape.ring, _efficiency(shape, local)
-    return _curve("tree", latency_us, net.tree_ramp, chain, across)
-
-
-def _nvls(shape: GroupProfile, local: Local, net: Network) -> Curve:
+def _in_switch(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve | None:
     """The switch adds, so each GPU sends its data once, and its own part of the sum once more."""
-    efficiency = local.nvls_efficiency * (1 - local.rack_loss * max(0, 1 - _BOARD / shape.per_island))
-    through_switch = 1 + 1 / shape.per_island, shape.ring, efficiency
-    if shape.islands == 1:
-        return _curve("nvls", local.nvls_us, local.ramp, through_switch)
-    across_us, across = _between_islands(shape, net)
-    return _curve("nvls-tree", local.nvls_us + across_us, net.tree_ramp, through_switch, across)
+    if not profile.nvls or profile.per_island <= 2:
+        return None
+    share_beyond_a_board = max(0, 1 - _GPUS_ON_A_BOARD / profile.per_island)
+    efficiency = local.nvls_efficiency * (1 - local.rack_loss * share_beyond_a_board)
+    through_switch = _Stage(1 + 1 / profile.per_island, profile.ring, efficiency)
+    if profile.islands == 1:
+        return _pipelined("nvls", local.nvls_us, local.ramp, through_switch)
+    across_us, across = _tree_between_islands(profile, net)
+    return _pipelined("nvls-tree", local.nvls_us + across_us, net.tree_ramp, through_switch, across)
 
 
-def _direct(shape: GroupProfile, op: str, local: Local, net: Network) -> Curve:
-    near, far = shape.per_island - 1, shape.ranks - shape.per_island
-    across_us = bool(far) * (net.base_us + net.hop_us + _switches_us(shape))
-    ramp = net.ramp if far else local.ramp
-    if op == "sendrecv":
-        stages = (1, shape.next, local.sendrecv_efficiency), (1, shape.border, net.sendrecv_efficiency)
-        return _curve("direct", local.direct_us + local.peer_us + across_us, ramp, *stages)
-    latency_us = local.direct_us + near * local.peer_us + across_us + far * net.peer_us
-    inside = near / shape.ranks, shape.spread, local.direct_efficiency * _efficiency(shape, local) / local.efficiency
-    across = shape.per_island * far / shape.ranks, shape.egress_spread, net.direct_efficiency
-    curve = _curve("direct", latency_us, ramp, inside, across)
-    if shape.medium == "pcie":  # both leave through the GPU's slot, so they take turns
-        return curve._replace(us_per_byte=_us_per_byte(*inside) + _us_per_byte(*across))
+def _crossing_us(profile: GroupProfile, net: Network) -> float:
+    """What the network adds to the latency of a direct send."""
+    if profile.islands == 1:
+        return 0.0
+    return net.base_us + net.hop_us + _switches_us(profile)
+
+
+def _to_next_peer(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve:
+    latency_us = local.direct_us + local.peer_us + _crossing_us(profile, net)
+    ramp = net.ramp if profile.islands > 1 else local.ramp
+    inside = _Stage(1, profile.next, local.sendrecv_efficiency)
+    across = _Stage(1, profile.border, net.sendrecv_efficiency)
+    return _pipelined("direct", latency_us, ramp, inside, across)
+
+
+def _to_all_peers(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve:
+    near_peers = profile.per_island - 1
+    far_peers = profile.ranks - profile.per_island
+    latency_us = local.direct_us + near_peers * local.peer_us + _crossing_us(profile, net) + far_peers * net.peer_us
+    ramp = net.ramp if profile.islands > 1 else local.ramp
+
+    efficiency = local.direct_efficiency * _local_efficiency(profile, local) / local.efficiency
+    inside = _Stage(near_peers / profile.ranks, profile.spread, efficiency)
+    across = _Stage(profile.per_island * far_peers / profile.ranks, profile.egress_spread, net.direct_efficiency)
+    curve = _pipelined("direct", latency_us, ramp, inside, across)
+    if profile.medium == "pcie":  # both leave through the GPU's slot, so they take turns
+        return curve._replace(us_per_byte=inside.us_per_byte() + across.us_per_byte())
     return curve
+
+
+_MODELS: dict[Algorithm, Callable[[GroupProfile, Operation, Local, Network], Curve | None]] = {
+    Algorithm.RING: _ring,
+    Algorithm.TREE: _tree,
+    Algorithm.IN_SWITCH: _in_switch,
+    Algorithm.TO_ALL_PEERS: _to_all_peers,
+    Algorithm.TO_NEXT_PEER: _to_next_peer,
+}

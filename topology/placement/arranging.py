@@ -1,0 +1,97 @@
+"""Finding the best order of a few ranks: those of a small mesh, or those of each host in a large one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise, permutations
+
+from topology.cost.collectives.operations import ALL_REDUCE
+from topology.model.document import Topology
+from topology.placement.axes import Axis
+from topology.placement.mesh import groups_along
+from topology.placement.objective import Objective
+
+EXHAUSTIVE_RANKS = 8
+"""Up to this many ranks, every order is tried."""
+_MOST_SWAPPED_RANKS = 16  # a host with more keeps the order that it has
+
+
+def arranged(objective: Objective, ranks: Sequence[int], *, on_one_host: bool) -> Sequence[int]:
+    """The best order of these ranks; or, of too many to try all orders, one that no swap of two improves."""
+    if len(ranks) <= EXHAUSTIVE_RANKS:
+        return objective.best(_distinct_orders(objective, ranks, on_one_host))
+    order: Sequence[int] = tuple(ranks)
+    while True:
+        better = objective.best(_itself_and_swaps(order))
+        if better == order:
+            return order
+        order = better
+
+
+def _distinct_orders(objective: Objective, ranks: Sequence[int], on_one_host: bool) -> Iterator[Sequence[int]]:
+    """All orders of the ranks, less those that symmetry makes equal to another."""
+    # On one host, the places along an axis are interchangeable, so one order of them will do: the given one.
+    rising_places: list[tuple[int, int]] = []
+    for position, axis in enumerate(objective.axes):
+        if on_one_host and not axis.operation.order_matters:
+            first_group = groups_along(range(len(ranks)), objective.sizes, position)[0]
+            rising_places += pairwise(first_group)
+
+    given_place = {rank: place for place, rank in enumerate(ranks)}
+    # A mesh looks the same from each of its places, so the first rank can stay where it is.
+    for rest in permutations(ranks[1:]):
+        order = (ranks[0], *rest)
+        if all(given_place[order[a]] < given_place[order[b]] for a, b in rising_places):
+            yield order
+
+
+def _itself_and_swaps(order: Sequence[int]) -> Iterator[Sequence[int]]:
+    yield order
+    for a, b in combinations(range(len(order)), 2):
+        swapped = list(order)
+        swapped[a], swapped[b] = order[b], order[a]
+        yield tuple(swapped)
+
+
+def arranged_in_hosts(t: Topology, axes: list[Axis], order: Sequence[int]) -> list[int]:
+    """`order`, with each host's ranks in the best order among that host's places.
+
+    Each kind of host is searched once, and all its twins get the same order, which keeps traffic on its rail.
+    """
+    places_by_host: dict[str, list[int]] = {}
+    for place, index in enumerate(order):
+        places_by_host.setdefault(t.ranks[index].host, []).append(place)
+
+    result = list(order)
+    permutation_by_kind: dict[tuple[str, tuple[str, ...]], list[int]] = {}
+    for name, places in places_by_host.items():
+        ranks = [order[place] for place in places]
+        kind = (t.host(name).layout.id, tuple(t.ranks[index].gpu for index in ranks))
+        if kind not in permutation_by_kind:
+            best = _arranged_in_host(t, name, axes, ranks)
+            permutation_by_kind[kind] = [ranks.index(index) for index in best]
+        for place, source in zip(places, permutation_by_kind[kind]):
+            result[place] = ranks[source]
+    return result
+
+
+def _arranged_in_host(t: Topology, name: str, axes: list[Axis], ranks: list[int]) -> Sequence[int]:
+    layout = t.host(name).layout
+    all_on_switch = len(layout.switch_links) == len(layout.gpus)
+    switch_rates = {link.bandwidth_gbyte_s for link in layout.switch_links.values()}
+    every_order_is_alike = all_on_switch and len(switch_rates) == 1
+    if every_order_is_alike or len(ranks) > _MOST_SWAPPED_RANKS:
+        return ranks
+    return arranged(Objective(t, _axes_within_host(axes, len(ranks))), ranks, on_one_host=True)
+
+
+def _axes_within_host(axes: list[Axis], host_ranks: int) -> list[Axis]:
+    """The part of the mesh that a host of this many ranks holds. An axis of no traffic takes up the rest."""
+    inside: list[Axis] = []
+    rest = host_ranks
+    for axis in reversed(axes):
+        size = math.gcd(axis.size, rest)
+        inside.insert(0, axis._replace(size=size))
+        rest //= size
+        if size < axis.size:
+            break
+    return [Axis("", rest, ALL_REDUCE, 0), *inside]
