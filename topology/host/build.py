@@ -19,38 +19,67 @@ from topology.model.record import first_fault
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import vendor_named
 
+_MIB = 2**20
+
 
 class View(NamedTuple):
-    """A host as one process sees it. `visible` is in the runtime's order, and keeps lost GPUs' places."""
+    """A host as one process sees it.
+
+    Attributes:
+        host: The host, with one process that has every visible device.
+        visible: The ids of the devices that the process can use, in its runtime's order. A GPU that did not
+            answer keeps its place, as `LOST`.
+    """
 
     host: Host
     visible: list[str]
 
 
 def build_view(sources: Sequence[Facts], environment: Mapping[str, str] | None, hostname: str | None) -> View:
-    """`environment` is None for evidence that no process of ours saw."""
+    """Make one host of what the sources say.
+
+    Args:
+        sources: The facts of each output or probe.
+        environment: The variables of the process that collected them, or None if no process of ours did.
+        hostname: The name that the user gave the host, if any.
+
+    Raises:
+        TopologyError: The sources are of two hosts, or describe hardware that cannot exist.
+    """
+    if environment and not hostname:
+        hostname = environment.get("GPUTOPO_HOSTNAME")
     try:
         facts = combine(sources, asked_drivers=environment is not None)
         layout = _layout(facts)
-        devices = [problem.device for problem in facts.problems if problem.device]
-        if environment is None:
-            for gpu in facts.gpus:
-                gpu.driver_nodes = None  # with no runtime to follow, the GPUs keep their own order
-        visible = visible_devices(facts.gpus, [int(device[3:]) for device in devices], environment or {})
-        name = hostname or (environment or {}).get("GPUTOPO_HOSTNAME")
-        host = make_host(
-            layout,
-            **{field: facts.host.get(field) for field in ("boot_id", "address", "memory_bytes")},
-            name=name or facts.host.get("name") or UNNAMED,
-            named=bool(name),
-            nvlink_domain=min(filter(None, (gpu.nvlink_domain for gpu in facts.gpus)), default=None),
-            software=Software(**facts.software) if facts.software else None,
-            processes=(Process(devices=tuple(device for device in visible if device != LOST)),),
-            problems=tuple(facts.problems),
-        )
+        visible = _visible(facts, environment)
+        return View(_host(facts, layout, visible, hostname), visible)
     except ValidationError as error:
         raise TopologyError(f"{sources[0].origin}: describes impossible hardware: {first_fault(error)}") from None
-    return View(host, visible)
+
+
+def _visible(facts: Facts, environment: Mapping[str, str] | None) -> list[str]:
+    if environment is None:
+        for gpu in facts.gpus:
+            gpu.driver_nodes = None  # with no runtime to follow, the GPUs keep their own order
+    lost_indices = [int(problem.device.removeprefix("gpu")) for problem in facts.problems if problem.device]
+    return visible_devices(facts.gpus, lost_indices, environment or {})
+
+
+def _host(facts: Facts, layout: Layout, visible: list[str], given_name: str | None) -> Host:
+    domains = [gpu.nvlink_domain for gpu in facts.gpus if gpu.nvlink_domain]
+    usable = tuple(device for device in visible if device != LOST)
+    return make_host(
+        layout,
+        name=given_name or facts.host.get("name") or UNNAMED,
+        named=bool(given_name),
+        boot_id=facts.host.get("boot_id"),
+        address=facts.host.get("address"),
+        memory_bytes=facts.host.get("memory_bytes"),
+        nvlink_domain=min(domains, default=None),
+        software=Software(**facts.software) if facts.software else None,
+        processes=(Process(devices=usable),),
+        problems=tuple(facts.problems),
+    )
 
 
 def _layout(facts: Facts) -> Layout:
@@ -62,7 +91,7 @@ def _layout(facts: Facts) -> Layout:
     layout = Layout(
         cpu=Cpu(**facts.cpu),
         gpus=tuple(_gpu(gpu, ids[gpu]) for gpu in facts.gpus),
-        nics=tuple(map(_nic, facts.nics)),
+        nics=tuple(_nic(nic) for nic in facts.nics),
         nodes=tuple(nodes),
         links=(*tree.uplinks.values(), *links_between_cpus(nodes), *wiring.links),
         no_peer_access=tuple((ids[pair.a], ids[pair.b]) for pair in facts.pairs if pair.kind == "NO_PEER"),
@@ -71,36 +100,65 @@ def _layout(facts: Facts) -> Layout:
     return with_catalogue_rates(layout)
 
 
-def _known(device: DeviceFacts) -> dict[str, object]:
+def _known_fields(device: DeviceFacts) -> dict[str, object]:
     """Facts and records share their field names; a record ignores the facts that are not its own."""
     return {field: value for field, value in vars(device).items() if value is not None}
 
 
 def _gpu(gpu: GpuFacts, name: str) -> Gpu:
-    fields = _known(gpu) | {"id": name, "internals": Internals(**gpu.internals) if gpu.internals else None}
-    fields["pcie_gen"], fields["pcie_width"] = own_link(gpu)[:2]
-    fields["peers_known"] = bool(gpu.peers_known)
-    if link_type := vendor_named(gpu.vendor).gpu_link_type:
-        if link_type.count_field:
-            fields[link_type.count_field] = gpu.active_links
-        if link_type.down_field:
-            fields[link_type.down_field] = gpu.down_links
-        if link_type.counted and gpu.active_links == 0:
-            fields["peers_known"] = True
-    fields["memory_bytes"] = _whole_mib(gpu.memory_bytes)
-    fields["partitions"] = [part.replace(memory_bytes=_whole_mib(part.memory_bytes)) for part in gpu.partitions or ()]
-    arch = architecture(gpu.arch)
-    if gpu.sm_count:
-        fields["sm_count_basis"] = "reported"
-    elif gpu.cores and arch:  # NVML has no call for the SMs of a whole GPU
-        fields |= {"sm_count": gpu.cores // arch.cores_per_sm or None, "sm_count_basis": "derived"}
+    link = own_link(gpu)
+    partitions = [part.replace(memory_bytes=_whole_mib(part.memory_bytes)) for part in gpu.partitions or ()]
+    fields = _known_fields(gpu)
+    fields.update(
+        id=name,
+        internals=Internals(**gpu.internals) if gpu.internals else None,
+        pcie_gen=link.gen,
+        pcie_width=link.width,
+        memory_bytes=_whole_mib(gpu.memory_bytes),
+        partitions=partitions,
+    )
+    fields.update(_link_fields(gpu))
+    fields.update(_sm_fields(gpu))
     return Gpu.model_validate(fields)
 
 
+def _link_fields(gpu: GpuFacts) -> dict[str, object]:
+    """The counts of a GPU's links to its peers, under the names that its vendor's type of link stores them by."""
+    fields: dict[str, object] = {"peers_known": bool(gpu.peers_known)}
+    link_type = vendor_named(gpu.vendor).gpu_link_type
+    if link_type is None:
+        return fields
+    if link_type.count_field:
+        fields[link_type.count_field] = gpu.active_links
+    if link_type.down_field:
+        fields[link_type.down_field] = gpu.down_links
+    if link_type.counted and gpu.active_links == 0:  # with no link up, it has no peer to be unsure of
+        fields["peers_known"] = True
+    return fields
+
+
+def _sm_fields(gpu: GpuFacts) -> dict[str, object]:
+    if gpu.sm_count:
+        return {"sm_count_basis": "reported"}
+    arch = architecture(gpu.arch)
+    if gpu.cores and arch:  # NVML has no call for the SMs of a whole GPU
+        sm_count = gpu.cores // arch.cores_per_sm
+        return {"sm_count": sm_count or None, "sm_count_basis": "derived"}
+    return {}
+
+
 def _whole_mib(size_bytes: int | None) -> int | None:
-    """As the SMI tools print it, so that sources agree and an APU's odd kilobytes do not split a layout."""
-    return (size_bytes or 0) >> 20 << 20 or None
+    """The size rounded down to a MiB, or None if nothing is left.
+
+    The SMI tools print it so. Thus sources agree, and an APU's odd kilobytes do not split a layout.
+    """
+    if size_bytes is None:
+        return None
+    rounded_bytes = size_bytes - size_bytes % _MIB
+    return rounded_bytes or None
 
 
 def _nic(nic: NicFacts) -> Nic:
-    return Nic.model_validate(_known(nic) | {"id": nic.id, "basis": "reported" if nic.rate_gbit_s else None})
+    fields = _known_fields(nic)
+    fields.update(id=nic.id, basis="reported" if nic.rate_gbit_s else None)
+    return Nic.model_validate(fields)

@@ -12,10 +12,17 @@ from topology.model.record import Basis
 
 
 def with_catalogue_rates(layout: Layout) -> Layout:
-    """Fills what is unknown, and puts the parts in order so that equal hardware gives equal layouts."""
-    gpus = {gpu.id: gpu if gpu.peaks else _with_peaks(gpu) for gpu in layout.gpus}
+    """The layout with its unknown peaks, link rates and latencies filled in from the catalogue.
+
+    Its parts are also put in order, so that equal hardware gives equal layouts.
+    """
+    gpus = {gpu.id: _with_peaks(gpu) for gpu in layout.gpus}
     cpus = {node.id for node in layout.nodes if node.kind == "cpu"}
-    links = (_with_rate(link, gpus.get(link.a), gpus.get(link.b), link.b in cpus) for link in layout.links)
+    links = []
+    for link in layout.links:
+        if link.latency_us is None:
+            link = link.replace(latency_us=link_type(link.kind).latency_us)
+        links.append(_with_rate(link, gpus, to_cpu=link.b in cpus))
     return layout.replace(
         gpus=tuple(gpus.values()),
         nics=tuple(sorted(layout.nics, key=lambda nic: natural_order(nic.id))),
@@ -25,7 +32,10 @@ def with_catalogue_rates(layout: Layout) -> Layout:
 
 
 def _with_peaks(gpu: Gpu) -> Gpu:
-    if product := identify(gpu.model, gpu.pci_id, gpu.sm_count):
+    if gpu.peaks:
+        return gpu
+    product = identify(gpu.model, gpu.pci_id, gpu.sm_count)
+    if product:
         return as_product(gpu, product, "catalogue")
     peaks = derived_peaks(gpu)
     if gpu.model or peaks:
@@ -35,10 +45,13 @@ def _with_peaks(gpu: Gpu) -> Gpu:
 
 
 def as_product(gpu: Gpu, product: Product, basis: Basis) -> Gpu:
-    """The memory size stays as reported: a product's label is not its capacity."""
-    sms = {} if gpu.sm_count or not product.sm_count else {"sm_count": product.sm_count, "sm_count_basis": basis}
+    """The GPU with a catalogue product's peaks, and with whatever else it lacked of that product's figures.
+
+    The memory size stays as reported: a product's label is not its capacity.
+    """
+    if product.sm_count and not gpu.sm_count:
+        gpu = gpu.replace(sm_count=product.sm_count, sm_count_basis=basis)
     return gpu.replace(
-        **sms,
         product=product.key,
         vendor=gpu.vendor or vendor_of(product),
         arch=gpu.arch or product.arch,
@@ -47,19 +60,37 @@ def as_product(gpu: Gpu, product: Product, basis: Basis) -> Gpu:
     )
 
 
-def _with_rate(link: Link, gpu: Gpu | None, peer: Gpu | None, to_cpu: bool) -> Link:
-    link = link if link.latency_us is not None else link.replace(latency_us=link_type(link.kind).latency_us)
-    if link.bandwidth_gbyte_s or not link_type(link.kind).route_kind or gpu is None:
+def _with_rate(link: Link, gpus: dict[str, Gpu], to_cpu: bool) -> Link:
+    """The link with the catalogue's rate, if it is one of a GPU's own kinds of link and has no rate yet."""
+    kind = link_type(link.kind)
+    if link.bandwidth_gbyte_s or not kind.route_kind or link.a not in gpus:
         return link
-    gpu = gpu if gpu.arch or peer is None else peer
-    product, arch = identify(gpu.product), architecture(gpu.arch)
-    count, rate = link.count, None
-    if not link_type(link.kind).joins_gpus:
-        rate = product.c2c_gbyte_s if product else None
-    elif not to_cpu or link_type(link.kind).same_to_cpu:
-        count = count or (product.links_per_peer if product else None)
-        each = (product and product.link_gbyte_s) or (arch and arch.link_gbyte_s)
-        rate = count * each if count and each else None
-    assumed = gpu.peaks is not None and gpu.peaks.basis == "assumed"
-    basis = "assumed" if assumed else "catalogue"
-    return link.replace(count=count, bandwidth_gbyte_s=rate, basis=basis) if rate else link
+    gpu = gpus[link.a]
+    if not gpu.arch:
+        gpu = gpus.get(link.b, gpu)  # the far end may know what the two are
+
+    product = identify(gpu.product)
+    count = link.count
+    rate_gbyte_s = None
+    if not kind.joins_gpus:
+        rate_gbyte_s = product.c2c_gbyte_s if product else None
+    elif not to_cpu or kind.same_to_cpu:
+        if product and not count:
+            count = product.links_per_peer
+        each_gbyte_s = _one_link_gbyte_s(gpu, product)
+        if count and each_gbyte_s:
+            rate_gbyte_s = count * each_gbyte_s
+    if not rate_gbyte_s:
+        return link
+    model_is_assumed = gpu.peaks is not None and gpu.peaks.basis == "assumed"
+    return link.replace(
+        count=count, bandwidth_gbyte_s=rate_gbyte_s, basis="assumed" if model_is_assumed else "catalogue"
+    )
+
+
+def _one_link_gbyte_s(gpu: Gpu, product: Product | None) -> float | None:
+    """The rate of one link between GPUs: the product's own, or else the usual one of its architecture."""
+    if product and product.link_gbyte_s:
+        return product.link_gbyte_s
+    arch = architecture(gpu.arch)
+    return arch.link_gbyte_s if arch else None

@@ -1,164 +1,132 @@
 """The facts of all sources, made into one account of the host."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from topology.host.identity import Claims, join_gpus, join_nics
+from topology.host.lost_gpus import account_for_lost_gpus
+from topology.host.numbering import in_order, number_gpus, warn_of_gaps
+from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
 from topology.model.cabling import short_name
 from topology.model.devices import Partition
-from topology.model.errors import TopologyError, warn
-from topology.model.host import Problem, lost_gpu
+from topology.model.errors import TopologyError
 from topology.model.names import natural_order
-from topology.model.ranges import format_ranges
-from topology.sources import pci
-from topology.sources.facts import PCIE_DISTANCES, DeviceFacts, Facts, GpuFacts, NicFacts, Pair
-from topology.vendors import VENDORS, vendor_named
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
+from topology.vendors import VENDORS
 
-_D = TypeVar("_D", GpuFacts, NicFacts)
+_Device = TypeVar("_Device", GpuFacts, NicFacts)
+# The sources whose outputs can be compared by CPU model. The other tools spell the model in their own ways.
+_COMPARABLE_SOURCES = ("lscpu", "hwloc", "sysfs")
 
 
 def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
-    """In the result each GPU's `index` is its final number, and each pair of devices has one fact of a kind."""
-    _check_one_host(sources)
-    whole = Facts("combined", "all sources")
-    for part in ("host", "cpu", "software"):
-        setattr(whole, part, best_values((facts.source, getattr(facts, part)) for facts in sources))
-    by_trust = sorted(sources, key=lambda facts: (trust(facts.source, "numa"), repr(facts.numa_cpus)))
-    whole.numa_cpus = next((facts.numa_cpus for facts in by_trust if facts.numa_cpus), {})
-    whole.cpu.setdefault("numa_nodes", next((len(f.numa_cpus) or None for f in sources if f.source == "sysfs"), None))
+    """One account of the host, with each field from the most trusted source that has it.
 
-    merged: dict[DeviceFacts, DeviceFacts] = {}
-    gpus = [_gpu(claims, merged) for claims in join_gpus(sources)]
-    whole.nics = [_device(claims, NicFacts(), merged) for claims in join_nics(sources)]
-    whole.nics.sort(key=lambda nic: natural_order(nic.id))
-    gpus = _in_order(gpus)
-    owners = _fold_partitions(gpus)
-    whole.gpus = [gpu for gpu in gpus if owners.get(gpu, gpu) is gpu]
-    merged = {original: owners.get(device, device) for original, device in merged.items()}
-    whole.problems = _account_for_lost(whole, (p for facts in sources for p in facts.problems))
+    In the result each GPU's `index` is its final number, and each pair of devices has one fact of a kind.
+    `asked_drivers` is false for evidence that no process of ours collected, such as pasted text.
+    """
+    _check_one_host(sources)
+    whole = _host_wide_facts(sources)
+
+    combined_device: dict[DeviceFacts, DeviceFacts] = {}  # for each source's device, the one that it became
+    listed_gpus = [_combine_gpu(claims, combined_device) for claims in join_gpus(sources)]
+    nics = [_combine_device(claims, NicFacts(), combined_device) for claims in join_nics(sources)]
+    whole.nics = sorted(nics, key=lambda nic: natural_order(nic.id))
+
+    listed_gpus = in_order(listed_gpus)
+    whole_gpu_of = _fold_partitions(listed_gpus)
+    gpus = [gpu for gpu in listed_gpus if whole_gpu_of.get(gpu, gpu) is gpu]
+    for original, device in combined_device.items():
+        combined_device[original] = whole_gpu_of.get(device, device)
+
+    whole.gpus, whole.problems = account_for_lost_gpus(gpus, sources)
     if not asked_drivers and all(gpu.hidden for gpu in whole.gpus):
         for gpu in whole.gpus:  # a mere copy of sysfs, in which nothing is hidden from anyone
             gpu.hidden = False
-    _warn_of_gaps(whole)
-    _number(whole.gpus, renumber=bool(owners))
-    whole.pairs = _pairs(sources, merged, [*whole.gpus, *whole.nics])
+    if not whole.problems:
+        warn_of_gaps(whole.gpus)
+    number_gpus(whole.gpus, renumber=bool(whole_gpu_of))
+    whole.pairs = combine_pairs(sources, combined_device, [*whole.gpus, *whole.nics])
     return whole
 
 
 def _check_one_host(sources: Sequence[Facts]) -> None:
-    marks: dict[str, dict[object, str]] = {}
+    """Refuse sources that differ in something that one host has only one of."""
+    origins_by_mark: dict[str, dict[object, str]] = {}
     for facts in sources:
-        found = {"the boot id": facts.host.get("boot_id"), "the name": short_name(facts.host.get("name") or "")}
-        if facts.source in ("lscpu", "hwloc", "sysfs"):  # the other tools spell the model in their own ways
-            found[f"the CPU in {facts.source}"] = facts.cpu.get("model")
-            found[f"the GPUs in {facts.source}"] = frozenset(gpu.pci for gpu in facts.gpus)
-        for what, value in found.items():
-            if value and len(seen := marks.setdefault(what, {})) < 2:
-                seen[value] = facts.origin
-    for what, seen in marks.items():
-        if len(seen) > 1:
-            raise TopologyError(f"{' and '.join(seen.values())} disagree on {what}: is this evidence of two hosts?")
+        for mark, value in _marks_of_host(facts).items():
+            if not value:
+                continue
+            origins = origins_by_mark.setdefault(mark, {})
+            if len(origins) < 2:  # the message names two
+                origins[value] = facts.origin
+    for mark, origins in origins_by_mark.items():
+        if len(origins) > 1:
+            raise TopologyError(f"{' and '.join(origins.values())} disagree on {mark}: is this evidence of two hosts?")
 
 
-def _device(claims: Claims[_D], result: _D, merged: dict[DeviceFacts, DeviceFacts]) -> _D:
-    vars(result).update(best_values((facts.source, vars(device)) for facts, device in claims.all))
-    merged.update((device, result) for _, device in claims.all)
+def _marks_of_host(facts: Facts) -> dict[str, object]:
+    """What tells this source's host from another, by the words that a message uses for it."""
+    marks: dict[str, object] = {
+        "the boot id": facts.host.get("boot_id"),
+        "the name": short_name(facts.host.get("name") or ""),
+    }
+    if facts.source in _COMPARABLE_SOURCES:
+        marks[f"the CPU in {facts.source}"] = facts.cpu.get("model")
+        marks[f"the GPUs in {facts.source}"] = frozenset(gpu.pci for gpu in facts.gpus)
+    return marks
+
+
+def _host_wide_facts(sources: Sequence[Facts]) -> Facts:
+    """All that is not about a device: the host itself, its CPUs and its software."""
+    whole = Facts("combined", "all sources")
+    whole.host = best_values((facts.source, facts.host) for facts in sources)
+    whole.cpu = best_values((facts.source, facts.cpu) for facts in sources)
+    whole.software = best_values((facts.source, facts.software) for facts in sources)
+
+    with_numa = [facts for facts in sources if facts.numa_cpus]
+    if with_numa:
+        most_trusted = min(with_numa, key=lambda facts: (trust(facts.source, "numa"), repr(facts.numa_cpus)))
+        whole.numa_cpus = most_trusted.numa_cpus
+    sysfs = next((facts for facts in sources if facts.source == "sysfs"), None)
+    if sysfs and sysfs.numa_cpus:
+        whole.cpu.setdefault("numa_nodes", len(sysfs.numa_cpus))
+    return whole
+
+
+def _combine_device(
+    claims: Claims[_Device], result: _Device, combined_device: dict[DeviceFacts, DeviceFacts]
+) -> _Device:
+    """Fill the blank `result` with the best of the claims, and note in `combined_device` what went into it."""
+    vars(result).update(best_values((facts.source, vars(device)) for facts, device in claims.accounts))
+    for _, device in claims.accounts:
+        combined_device[device] = result
     return result
 
 
-def _gpu(claims: Claims[GpuFacts], merged: dict[DeviceFacts, DeviceFacts]) -> GpuFacts:
-    gpu = _device(claims, GpuFacts(), merged)
-    gpu.hidden = all(device.hidden for _, device in claims.all)
-    gpu.internals = best_values((facts.source, device.internals) for facts, device in claims.all)
-    # `-L` has the slices' names and UUIDs, and `-q` their sizes.
-    slices: dict[str, list[tuple[str, dict[str, object]]]] = {}
-    for facts, device in claims.all:
-        for part in device.partitions or ():
-            slices.setdefault(part.id, []).append((facts.source, dict(part)))
-    gpu.partitions = tuple(Partition(**best_values(slices[name])) for name in sorted(slices, key=natural_order))
+def _combine_gpu(claims: Claims[GpuFacts], combined_device: dict[DeviceFacts, DeviceFacts]) -> GpuFacts:
+    gpu = _combine_device(claims, GpuFacts(), combined_device)
+    gpu.hidden = all(device.hidden for _, device in claims.accounts)
+    gpu.internals = best_values((facts.source, device.internals) for facts, device in claims.accounts)
+    gpu.partitions = _combine_partitions(claims)
     return gpu
+
+
+def _combine_partitions(claims: Claims[GpuFacts]) -> tuple[Partition, ...]:
+    """Field by field, because `nvidia-smi -L` has the slices' names and UUIDs, and `-q` their sizes."""
+    accounts: dict[str, list[tuple[str, dict[str, Any]]]] = {}
+    for facts, gpu in claims.accounts:
+        for partition in gpu.partitions or ():
+            accounts.setdefault(partition.id, []).append((facts.source, dict(partition)))
+    return tuple(Partition(**best_values(accounts[name])) for name in sorted(accounts, key=natural_order))
 
 
 def _fold_partitions(devices: list[GpuFacts]) -> dict[DeviceFacts, GpuFacts]:
     """For each device that is in truth a partition, the device that now stands for its whole GPU."""
-    owners: dict[DeviceFacts, GpuFacts] = {}
+    whole_gpu_of: dict[DeviceFacts, GpuFacts] = {}
     for name, vendor in VENDORS.items():
         own = [device for device in devices if device.vendor == name]
         if own and vendor.partitions.fold:
-            owners.update(vendor.partitions.fold(own).items())
-    return owners
-
-
-def _in_order(gpus: list[GpuFacts]) -> list[GpuFacts]:
-    if _has_own_indices(gpus):
-        return sorted(gpus, key=lambda gpu: gpu.index or 0)
-    return sorted(gpus, key=lambda g: (pci.address_order(g.pci or g.bus or ""), g.driver_nodes or (), g.index or 0))
-
-
-def _has_own_indices(gpus: Sequence[GpuFacts]) -> bool:
-    indices = {gpu.index for gpu in gpus}
-    return None not in indices and len(indices) == len(gpus)
-
-
-def _warn_of_gaps(whole: Facts) -> None:
-    if not whole.gpus or whole.problems or not _has_own_indices(whole.gpus):
-        return
-    if vendor_named(whole.gpus[0].vendor).sources.number_without_gaps:
-        indices = {gpu.index or 0 for gpu in whole.gpus}
-        if gaps := set(range(max(indices))) - indices:
-            warn(f"the evidence skips GPU {format_ranges(gaps)}, and no error says why")
-
-
-def _number(gpus: list[GpuFacts], renumber: bool) -> None:
-    if renumber or not _has_own_indices(gpus):
-        for position, gpu in enumerate(gpus):
-            gpu.index = position
-    gpus.sort(key=lambda gpu: gpu.index or 0)
-
-
-def _account_for_lost(whole: Facts, reported: Iterable[Problem]) -> list[Problem]:
-    """A GPU that does not answer may still be on the bus, where it must not pass for a hidden one."""
-    problems = sorted(set(reported), key=lambda problem: natural_order(problem.message))
-    lost = [problem for problem in problems if problem.kind == "gpu"]
-    hidden = [gpu for gpu in whole.gpus if gpu.hidden and vendor_named(gpu.vendor).sources.report_lost_gpus]
-    named = [gpu for gpu in hidden if any(gpu.pci == problem.pci for problem in lost)]
-    unnamed = [problem for problem in lost if not problem.pci]
-    others = [gpu for gpu in hidden if gpu not in named]
-    if len(others) == len(unnamed):
-        for problem, gpu in zip(unnamed, others):
-            problems[problems.index(problem)] = lost_gpu(problem.device, gpu.pci, problem.message.partition(": ")[2])
-        named += others
-    whole.gpus = [gpu for gpu in whole.gpus if gpu not in named]
-    return problems
-
-
-def _pairs(sources: Sequence[Facts], merged: dict[DeviceFacts, DeviceFacts], kept: list[DeviceFacts]) -> list[Pair]:
-    position = {device: n for n, device in enumerate(kept)}
-    claims: dict[tuple[int, int, str], list[tuple[Facts, Pair]]] = {}
-    for facts in sources:
-        for pair in facts.pairs:
-            a, b = sorted(position.get(merged[end], -1) for end in (pair.a, pair.b))
-            if a != b and a >= 0:
-                topic = "distance" if pair.kind in PCIE_DISTANCES else pair.kind
-                claims.setdefault((a, b, topic), []).append((facts, pair))
-    _check_one_matrix(claims)
-    pairs = []
-    for (a, b, _), said in sorted(claims.items()):
-        best = best_values((f.source, {"kind": p.kind, "count": p.count, "gbyte_s": p.gbyte_s}) for f, p in said)
-        pairs.append(Pair(kept[a], kept[b], **best))
-    return pairs
-
-
-def _check_one_matrix(claims: dict[tuple[int, int, str], list[tuple[Facts, Pair]]]) -> None:
-    """Two tables of one tool agree on a pair, except that `topo -mp` shows the PCIe distance behind an NV cell."""
-    cells: dict[object, tuple[Facts, Pair]] = {}
-    for (a, b, topic), said in claims.items():
-        for facts, pair in said:
-            for key in (topic, "shown") if facts.shows_best_links else (topic,):
-                first, other = cells.setdefault((a, b, facts.source, key), (facts, pair))
-                figures = ((other.kind, pair.kind), (other.count, pair.count), (other.gbyte_s, pair.gbyte_s))
-                if first is not facts and any(x and y and x != y for x, y in figures):
-                    raise TopologyError(
-                        f"{first.origin} and {facts.origin} are different matrices: is this evidence of two hosts?"
-                    )
+            whole_gpu_of.update(vendor.partitions.fold(own).items())
+    return whole_gpu_of

@@ -11,17 +11,39 @@ from topology.system.live import LiveSystem
 
 
 def view_of(system: System, hostname: str | None = None) -> View:
+    """Probe a machine, live or recorded, as its process sees it."""
     return build_view(probe(system, "this machine"), system.environment(), hostname)
 
 
 def discover(*, hostname: str | None = None, timeout_s: float = DEFAULT_TIMEOUT_S) -> Topology:
-    """This machine. What does not answer in time is listed in the result's `problems`."""
+    """Detect this machine: its CPUs, GPUs and NICs, and the links between them.
+
+    It needs no privileges and changes nothing. A machine without GPUs is a valid result. A driver or GPU that does
+    not answer raises no error: it is listed in the result's `problems`.
+
+    Args:
+        hostname: The name to give the host. By default it is `GPUTOPO_HOSTNAME`, or else the machine's own.
+        timeout_s: How long to wait for drivers and tools in all, in seconds.
+
+    Returns:
+        A document of one host. Its `ranks` are the devices that this process can use, in its runtime's order.
+
+    Raises:
+        TopologyError: What the machine reports contradicts itself.
+
+    Example:
+        >>> import topology
+        >>> machine = topology.discover(hostname="here")
+        >>> [host.name for host in machine.hosts]
+        ['here']
+    """
     with LiveSystem(Deadline(timeout_s)) as system:
         return assemble([view_of(system, hostname).host])
 
 
 def view_from(*paths: FilePath, hostname: str | None = None) -> View:
-    from topology.evidence.saved import Evidence
+    """The host that these files, folders or archives describe."""
+    from topology.evidence.saved import Evidence  # only here, since detecting a live machine needs no readers
 
     if not paths:
         raise TopologyError("no evidence was given")
@@ -33,6 +55,7 @@ def view_from(*paths: FilePath, hostname: str | None = None) -> View:
 
 
 def view_in(content: bytes, origin: str) -> View:
+    """The host that the content of one file describes. `origin` names it in messages."""
     from topology.evidence.saved import Evidence
 
     evidence = Evidence()
@@ -42,5 +65,27 @@ def view_in(content: bytes, origin: str) -> View:
 
 
 def read(*paths: FilePath, hostname: str | None = None) -> Topology:
-    """One host, from files, folders, archives and captures, each known by its content. "-" is standard input."""
+    """Describe one host from saved evidence, such as the output of its tools or an XML file of NCCL or hwloc.
+
+    Each file is recognised by its content, whatever its name. Where several give the same figure, the most trusted
+    source wins. What none gives stays unknown, and `assume` can supply it.
+
+    Args:
+        *paths: Files, folders, archives or captures, all of the same host. "-" is standard input.
+        hostname: The name to give the host. By default it is the one in the evidence, or else "host".
+
+    Returns:
+        A document of one host. GPUs that the evidence reports as lost are listed in its `problems`.
+
+    Raises:
+        TopologyError: No path is given, a file cannot be read or understood, or the evidence is of two hosts.
+
+    Example:
+        >>> import topology
+        >>> machine = topology.read("examples/matrix.txt", hostname="node1")
+        >>> [gpu.id for gpu in machine.host("node1").gpus]
+        ['gpu0', 'gpu1', 'gpu2', 'gpu3']
+        >>> topology.path(machine, 0, 1).kind
+        'NV12'
+    """
     return assemble([view_from(*paths, hostname=hostname).host])

@@ -6,31 +6,50 @@ from topology.model.devices import Gpu, Nic
 from topology.model.layout import Layout
 
 
-def _paired(ours: Sequence[Gpu | Nic], theirs: Sequence[Gpu | Nic]) -> dict[str, str]:
-    """By PCI address where both are the same board, with or without some devices. Otherwise by id."""
-    here, there = ({device.pci: device.id for device in devices if device.pci} for devices in (ours, theirs))
-    each_has_one = (len(here), len(there)) == (len(ours), len(theirs))
-    if each_has_one and (here.keys() <= there.keys() or there.keys() <= here.keys()):
-        return {name: there[address] for address, name in here.items() if address in there}
-    return {device.id: device.id for device in ours if any(other.id == device.id for other in theirs)}
-
-
 def names_as_in(layout: Layout, reference: Layout) -> dict[str, str]:
-    """Each device's id in the reference. One that it lacks keeps its id, or takes its address if that is in use."""
-    paired = _paired(layout.gpus, reference.gpus) | _paired(layout.nics, reference.nics)
+    """For the id of each device of the layout, its id in the reference.
+
+    A device that the reference lacks keeps its id, or takes its PCI address if the reference uses that id for another.
+    """
+    matches = _match(layout.gpus, reference.gpus) | _match(layout.nics, reference.nics)
     devices: tuple[Gpu | Nic, ...] = (*layout.gpus, *layout.nics)
-    return {d.id: paired.get(d.id) or (d.pci if d.pci and d.id in reference.kinds else d.id) for d in devices}
+    names = {}
+    for device in devices:
+        if device.id in matches:
+            names[device.id] = matches[device.id]
+        elif device.pci and device.id in reference.kinds:
+            names[device.id] = device.pci
+        else:
+            names[device.id] = device.id
+    return names
+
+
+def _match(ours: Sequence[Gpu | Nic], theirs: Sequence[Gpu | Nic]) -> dict[str, str]:
+    """Their id for each of our devices that they have.
+
+    Devices match by PCI address where both hosts are the same board, with or without some devices. Otherwise by id.
+    """
+    our_ids = {device.pci: device.id for device in ours if device.pci}
+    their_ids = {device.pci: device.id for device in theirs if device.pci}
+    all_have_addresses = len(our_ids) == len(ours) and len(their_ids) == len(theirs)
+    same_board = our_ids.keys() <= their_ids.keys() or their_ids.keys() <= our_ids.keys()
+    if all_have_addresses and same_board:
+        return {name: their_ids[address] for address, name in our_ids.items() if address in their_ids}
+    their_names = {device.id for device in theirs}
+    return {device.id: device.id for device in ours if device.id in their_names}
 
 
 def renamed(layout: Layout, names: dict[str, str]) -> Layout:
-    def new(name: str) -> str:
+    """The layout with new ids for the devices in `names`, wherever it mentions them."""
+
+    def new_name(name: str) -> str:
         return names.get(name, name)
 
-    if all(old == name for old, name in names.items()):
+    if all(old == new for old, new in names.items()):
         return layout
     return layout.replace(
-        gpus=tuple(gpu.replace(id=new(gpu.id)) for gpu in layout.gpus),
-        nics=tuple(nic.replace(id=new(nic.id)) for nic in layout.nics),
-        links=tuple(link.replace(a=new(link.a), b=new(link.b)) for link in layout.links),
-        no_peer_access=tuple((new(a), new(b)) for a, b in layout.no_peer_access),
+        gpus=tuple(gpu.replace(id=new_name(gpu.id)) for gpu in layout.gpus),
+        nics=tuple(nic.replace(id=new_name(nic.id)) for nic in layout.nics),
+        links=tuple(link.replace(a=new_name(link.a), b=new_name(link.b)) for link in layout.links),
+        no_peer_access=tuple((new_name(a), new_name(b)) for a, b in layout.no_peer_access),
     )

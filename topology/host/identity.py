@@ -4,118 +4,189 @@ Outputs of one tool join by its index. Different tools join by PCI address or UU
 neither joins in PCI order, which nvidia-smi and AMD's SMI tools list by, and only if the counts agree.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import product
 from typing import Generic, NamedTuple, TypeVar
 
 from topology.hardware.catalogue import identify
 from topology.host.precedence import trust
 from topology.model.errors import TopologyError, warn
+from topology.model.host import Problem
 from topology.sources import pci
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import vendor_named
 
 MAX_GPUS = 512
-_D = TypeVar("_D", bound=DeviceFacts)
+_Device = TypeVar("_Device", bound=DeviceFacts)
 
 
-class Claims(Generic[_D]):
-    """All that the sources say of one device."""
+class Claims(Generic[_Device]):
+    """All that the sources say of one device. `accounts` holds each source with its own record of the device."""
 
-    def __init__(self, facts: Facts, device: _D) -> None:
-        self.all = [(facts, device)]
+    def __init__(self, facts: Facts, device: _Device) -> None:
+        self.accounts = [(facts, device)]
 
     def get(self, field: str) -> str | None:
-        return next(filter(None, (getattr(device, field) for _, device in self.all)), None)
+        """The value of a text field in the first account that has it."""
+        for _, device in self.accounts:
+            value: str | None = getattr(device, field)
+            if value:
+                return value
+        return None
 
     @property
     def bus(self) -> str | None:
-        return (self.get("pci") or "").partition(":")[2] or self.get("bus")
+        """The PCI address without its domain, which some tools leave out."""
+        _, _, without_domain = (self.get("pci") or "").partition(":")
+        return without_domain or self.get("bus")
+
+    @property
+    def origin(self) -> str:
+        """What messages call the first source that listed the device."""
+        facts, _ = self.accounts[0]
+        return facts.origin
 
 
 class _Listing(NamedTuple):
+    """The GPUs as one tool sees them, over all of its outputs."""
+
     origin: str
     gpus: list[Claims[GpuFacts]]
 
-
-def _tool(facts: Facts) -> str:
-    """The tool whose indices an output uses."""
-    return facts.tool or facts.source.split()[0]
-
-
-def _disagree(first: str, second: str, what: str) -> TopologyError:
-    return TopologyError(f"{first} and {second} disagree on {what}: is this evidence of two hosts, or cut off?")
+    @property
+    def has_addresses(self) -> bool:
+        return any(gpu.bus for gpu in self.gpus)
 
 
 def join_gpus(sources: Sequence[Facts]) -> list[Claims[GpuFacts]]:
-    by_tool: dict[str, list[Facts]] = {}
-    for facts in sorted((facts for facts in sources if facts.gpus), key=lambda facts: trust(facts.source)):
-        if len(facts.gpus) > MAX_GPUS:
-            raise TopologyError(f"{facts.origin}: more GPUs than the limit of {MAX_GPUS}")
-        by_tool.setdefault(_tool(facts), []).append(facts)
-    lost = sum(problem.kind == "gpu" for problem in {p.message: p for f in sources for p in f.problems}.values())
-    listings = [listing for outputs in by_tool.values() for listing in _join_outputs(outputs, lost)]
-    joined: list[Claims[GpuFacts]] = []
+    """The claims about each GPU. Sources that cannot be of one host are refused."""
+    lost_count = _count_lost_gpus(sources)
+    listings: list[_Listing] = []
+    for outputs in _outputs_by_tool(sources).values():
+        listings += _join_outputs(outputs, lost_count)
     # Those that name their GPUs go first, so that the others have an order to join in.
-    for listing in sorted(listings, key=lambda listing: not any(gpu.bus for gpu in listing.gpus)):
+    listings.sort(key=lambda listing: not listing.has_addresses)
+    joined: list[Claims[GpuFacts]] = []
+    for listing in listings:
         _join_listing(joined, listing)
     for claims in joined:
         _check_agreement(claims)
     return joined
 
 
-def _join_outputs(outputs: list[Facts], lost: int) -> Iterable[_Listing]:
+def _disagree(first: str, second: str, what: str) -> TopologyError:
+    return TopologyError(f"{first} and {second} disagree on {what}: is this evidence of two hosts, or cut off?")
+
+
+def _count_lost_gpus(sources: Sequence[Facts]) -> int:
+    """How many GPUs did not answer. Several outputs may report the same one."""
+    by_message: dict[str, Problem] = {}
+    for facts in sources:
+        for problem in facts.problems:
+            by_message[problem.message] = problem
+    return len([problem for problem in by_message.values() if problem.kind == "gpu"])
+
+
+def _outputs_by_tool(sources: Sequence[Facts]) -> dict[str, list[Facts]]:
+    """The outputs that list GPUs, by the tool whose indices they use. The most trusted come first."""
+    with_gpus = [facts for facts in sources if facts.gpus]
+    by_tool: dict[str, list[Facts]] = {}
+    for facts in sorted(with_gpus, key=lambda facts: trust(facts.source)):
+        if len(facts.gpus) > MAX_GPUS:
+            raise TopologyError(f"{facts.origin}: more GPUs than the limit of {MAX_GPUS}")
+        tool = facts.tool or facts.source.split()[0]
+        by_tool.setdefault(tool, []).append(facts)
+    return by_tool
+
+
+def _join_outputs(outputs: list[Facts], lost_count: int) -> list[_Listing]:
+    """Join the outputs of one tool by its index. An output without indices stays a listing of its own.
+
+    A lost GPU may be in some outputs and not in others.
+    """
     complete = [facts for facts in outputs if facts.lists_all]
     for other in complete[1:]:
-        if abs(len(other.gpus) - len(complete[0].gpus)) > lost:
+        if abs(len(other.gpus) - len(complete[0].gpus)) > lost_count:
             counts = f"the number of GPUs ({len(complete[0].gpus)} and {len(other.gpus)})"
             raise _disagree(complete[0].origin, other.origin, counts)
+
+    listings = []
     by_index: dict[int, Claims[GpuFacts]] = {}
-    for facts in sorted(outputs, key=lambda facts: (not facts.lists_all, -len(facts.gpus))):
+    fullest_first = sorted(outputs, key=lambda facts: (not facts.lists_all, -len(facts.gpus)))
+    for facts in fullest_first:
         if any(gpu.index is None for gpu in facts.gpus):
-            yield _Listing(facts.origin, [Claims(facts, gpu) for gpu in facts.gpus])
+            listings.append(_Listing(facts.origin, [Claims(facts, gpu) for gpu in facts.gpus]))
             continue
-        is_first = not by_index
+        may_add_gpus = not by_index or lost_count > 0 or not complete
         for gpu in facts.gpus:
-            if (index := gpu.index or 0) in by_index:
-                by_index[index].all.append((facts, gpu))
-            elif is_first or lost or not complete:
+            index = gpu.index or 0
+            if index in by_index:
+                by_index[index].accounts.append((facts, gpu))
+            elif may_add_gpus:
                 by_index[index] = Claims(facts, gpu)
             else:
                 raise _disagree(complete[0].origin, facts.origin, f"whether there is a GPU {index}")
     if by_index:
-        yield _Listing(outputs[0].origin, [by_index[index] for index in sorted(by_index)])
-
-
-def _same(a: Claims[GpuFacts], b: Claims[GpuFacts]) -> bool | None:
-    """None where they have no identifier in common. AMD partitions share a UUID, so the address decides."""
-    if a.get("pci") and b.get("pci"):
-        return a.get("pci") == b.get("pci")
-    verdicts = [x == y for x, y in ((a.bus, b.bus), (a.get("uuid"), b.get("uuid"))) if x and y]
-    return all(verdicts) if verdicts else None
+        listings.append(_Listing(outputs[0].origin, [by_index[index] for index in sorted(by_index)]))
+    return listings
 
 
 def _join_listing(joined: list[Claims[GpuFacts]], listing: _Listing) -> None:
+    """Add a tool's claims to those of the same GPUs in `joined`, and append the GPUs that are new."""
     vendors = {gpu.get("vendor") for gpu in listing.gpus}
-    earlier = [gpu for gpu in joined if None in vendors or gpu.get("vendor") in (*vendors, None)]
-    if earlier and all(_same(gpu, other) is None for gpu in listing.gpus for other in earlier):
-        if len(earlier) != len(listing.gpus):
-            counts = f"the number of GPUs ({len(earlier)} and {len(listing.gpus)})"
-            raise _disagree(earlier[0].all[0][0].origin, listing.origin, counts)
-        for other, gpu in zip(_in_pci_order(earlier), _in_pci_order(listing.gpus)):
-            other.all += gpu.all
-        return
-    free, new = list(earlier), []
+    candidates = [gpu for gpu in joined if None in vendors or gpu.get("vendor") in (*vendors, None)]
+    if not candidates:
+        joined.extend(listing.gpus)
+    elif _share_an_identifier(listing.gpus, candidates):
+        joined.extend(_join_by_identifier(candidates, listing))
+    else:
+        _join_in_pci_order(candidates, listing)
+
+
+def _same_gpu(a: Claims[GpuFacts], b: Claims[GpuFacts]) -> bool | None:
+    """None where they have no identifier in common. AMD partitions share a UUID, so the address decides."""
+    if a.get("pci") and b.get("pci"):
+        return a.get("pci") == b.get("pci")
+    verdicts = []
+    if a.bus and b.bus:
+        verdicts.append(a.bus == b.bus)
+    if a.get("uuid") and b.get("uuid"):
+        verdicts.append(a.get("uuid") == b.get("uuid"))
+    return all(verdicts) if verdicts else None
+
+
+def _share_an_identifier(gpus: list[Claims[GpuFacts]], others: list[Claims[GpuFacts]]) -> bool:
+    """Whether some GPU of one list can be compared with one of the other, by address or UUID."""
+    return any(_same_gpu(gpu, other) is not None for gpu, other in product(gpus, others))
+
+
+def _join_by_identifier(candidates: list[Claims[GpuFacts]], listing: _Listing) -> list[Claims[GpuFacts]]:
+    """Join the listing's GPUs to the candidates, and return those that match none."""
+    unmatched = list(candidates)
+    new = []
     for gpu in listing.gpus:
-        if twin := next((other for other in free if _same(gpu, other)), None):
-            twin.all += gpu.all
-            free.remove(twin)
+        match = next((other for other in unmatched if _same_gpu(gpu, other)), None)
+        if match:
+            match.accounts += gpu.accounts
+            unmatched.remove(match)
         else:
             new.append(gpu)
     # A sandbox can show a bus that the driver knows nothing of. Other sources must have a GPU in common.
-    from_bus = any(facts.source == "sysfs" for claims in (*new, *earlier) for facts, _ in claims.all)
-    if earlier and len(new) == len(listing.gpus) and not from_bus:
-        raise _disagree(earlier[0].all[0][0].origin, listing.origin, "every GPU")
-    joined += new
+    if len(new) == len(listing.gpus) and not any(_is_on_bus(gpu) for gpu in (*new, *candidates)):
+        raise _disagree(candidates[0].origin, listing.origin, "every GPU")
+    return new
+
+
+def _is_on_bus(gpu: Claims[GpuFacts]) -> bool:
+    return any(facts.source == "sysfs" for facts, _ in gpu.accounts)
+
+
+def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) -> None:
+    if len(candidates) != len(listing.gpus):
+        counts = f"the number of GPUs ({len(candidates)} and {len(listing.gpus)})"
+        raise _disagree(candidates[0].origin, listing.origin, counts)
+    for match, gpu in zip(_in_pci_order(candidates), _in_pci_order(listing.gpus)):
+        match.accounts += gpu.accounts
 
 
 def _in_pci_order(gpus: list[Claims[GpuFacts]]) -> list[Claims[GpuFacts]]:
@@ -123,40 +194,69 @@ def _in_pci_order(gpus: list[Claims[GpuFacts]]) -> list[Claims[GpuFacts]]:
 
 
 def _check_agreement(claims: Claims[GpuFacts]) -> None:
-    seen: dict[str, tuple[Facts, object]] = {}
-    for facts, gpu in claims.all:
-        vendor = vendor_named(gpu.vendor)
-        named: dict[str, str | None] = {}
-        if vendor.sources.agree_on_identity:
-            product = identify(gpu.model)
-            named["UUID"] = gpu.uuid
-            named["model"] = product.key if product else (gpu.model or "").removeprefix(f"{vendor.label} ")
-        link_type = vendor.gpu_link_type
-        # These files may have nothing else to tell two hosts by.
-        if facts.source in ("nccl", "hwloc") and link_type and gpu.active_links is not None:
-            named[f"{link_type.links_label} in {facts.source}'s XML"] = str(gpu.active_links)
-        for field, value in {"PCI address": gpu.pci, **named}.items():
-            if value and seen.setdefault(field, (facts, value))[1] != value:
-                first, other = seen[field]
-                raise _disagree(first.origin, facts.origin, f"a GPU's {field} ({other} and {value})")
+    """Refuse accounts that were joined as one GPU, but describe two."""
+    first_seen: dict[str, tuple[str, str]] = {}
+    for facts, gpu in claims.accounts:
+        for mark, value in _marks_of_gpu(facts, gpu).items():
+            if not value:
+                continue
+            first_origin, first_value = first_seen.setdefault(mark, (facts.origin, value))
+            if value != first_value:
+                raise _disagree(first_origin, facts.origin, f"a GPU's {mark} ({first_value} and {value})")
+
+
+def _marks_of_gpu(facts: Facts, gpu: GpuFacts) -> dict[str, str | None]:
+    """What all accounts of one GPU must agree on, by the words that a message uses for it."""
+    vendor = vendor_named(gpu.vendor)
+    marks = {"PCI address": gpu.pci}
+    if vendor.sources.agree_on_identity:
+        known = identify(gpu.model)
+        marks["UUID"] = gpu.uuid
+        marks["model"] = known.key if known else (gpu.model or "").removeprefix(f"{vendor.label} ")
+    link_type = vendor.gpu_link_type
+    # These files may have nothing else to tell two hosts by.
+    if facts.source in ("nccl", "hwloc") and link_type and gpu.active_links is not None:
+        marks[f"{link_type.links_label} in {facts.source}'s XML"] = str(gpu.active_links)
+    return marks
 
 
 def join_nics(sources: Sequence[Facts]) -> list[Claims[NicFacts]]:
-    listed = [(facts, nic) for facts in sources for nic in facts.nics]
-    listed.sort(key=lambda pair: (not pair[1].name, not pair[1].interface, trust(pair[0].source), pair[1].id))
+    """The claims about each NIC. One source may know it by its RDMA name, another by its interface or address."""
     joined: list[Claims[NicFacts]] = []
-    by_key: dict[str, Claims[NicFacts]] = {}
-    for facts, nic in listed:
-        if claims := by_key.get(nic.id):
-            if nic.guids and (
-                other := next((f for f, n in claims.all if n.guids and n.guids[0] != nic.guids[0]), None)
-            ):
-                raise _disagree(other.origin, facts.origin, f"the GUID of {nic.id}")
-            claims.all.append((facts, nic))
+    by_alias: dict[str, Claims[NicFacts]] = {}
+    for facts, nic in _best_named_first(sources):
+        if nic.id in by_alias:
+            claims = by_alias[nic.id]
+            _check_same_guid(claims, facts, nic)
+            claims.accounts.append((facts, nic))
         else:
-            joined.append(claims := Claims(facts, nic))
-        for key in filter(None, (nic.id, nic.interface, nic.pci)):
-            by_key.setdefault(key, claims)
-    if any(c.get("name") for c in joined) and any(c.get("label") and not c.get("name") for c in joined):
+            claims = Claims(facts, nic)
+            joined.append(claims)
+        for alias in (nic.id, nic.interface, nic.pci):
+            if alias:
+                by_alias.setdefault(alias, claims)
+
+    some_are_named = any(claims.get("name") for claims in joined)
+    some_are_only_columns = any(claims.get("label") and not claims.get("name") for claims in joined)
+    if some_are_named and some_are_only_columns:
         warn("the matrix has no NIC legend, so its NICs cannot be matched with the named ones; both are listed")
     return joined
+
+
+def _best_named_first(sources: Sequence[Facts]) -> list[tuple[Facts, NicFacts]]:
+    """Every account of a NIC. Those with an RDMA name go first, since they supply the aliases of the others."""
+
+    def order(account: tuple[Facts, NicFacts]) -> tuple[bool, bool, int, str]:
+        facts, nic = account
+        return not nic.name, not nic.interface, trust(facts.source), nic.id
+
+    accounts: list[tuple[Facts, NicFacts]] = []
+    for facts in sources:
+        accounts += [(facts, nic) for nic in facts.nics]
+    return sorted(accounts, key=order)
+
+
+def _check_same_guid(claims: Claims[NicFacts], facts: Facts, nic: NicFacts) -> None:
+    for other_facts, other in claims.accounts:
+        if nic.guids and other.guids and nic.guids[0] != other.guids[0]:
+            raise _disagree(other_facts.origin, facts.origin, f"the GUID of {nic.id}")

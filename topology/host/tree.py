@@ -1,103 +1,45 @@
 """The PCIe tree of a layout: CPUs, bridges, switches and the links down to each device."""
 
 from collections.abc import Mapping
-from itertools import combinations, count
+from itertools import combinations, count, product
 
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.inference import TreeInference
 from topology.model.layout import Link, Node
 from topology.model.names import natural_order
-from topology.sources.facts import DeviceFacts, Facts, GpuFacts, PcieLink
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, PcieLink
 from topology.sources.pci import join_cards
 from topology.vendors import vendor_named
 
 UNKNOWN_TREE = "pcie"
+"""The id of the node that stands for whatever lies above the devices whose place is unknown."""
 
 
 def pcie_link(lower: str, upper: str, link: PcieLink) -> Link:
-    rate = pcie_gbyte_s(link.gen, link.width)
+    """The edge from a node up to the one that is nearer the CPU."""
+    rate_gbyte_s = pcie_gbyte_s(link.gen, link.width)
     return Link(
         a=lower,
         b=upper,
         kind="pcie",
-        bandwidth_gbyte_s=rate,
-        basis="reported" if rate else None,
+        bandwidth_gbyte_s=rate_gbyte_s,
+        basis="reported" if rate_gbyte_s else None,
         pcie_gen=link.gen,
         pcie_width=link.width,
-        max_gen=link.max_gen if (link.max_gen or 0) > (link.gen or 99) else None,
-        max_width=link.max_width if (link.max_width or 0) > (link.width or 99) else None,
+        max_gen=_unreached(link.max_gen, link.gen),
+        max_width=_unreached(link.max_width, link.width),
     )
 
 
-def links_between_cpus(nodes: list[Node]) -> list[Link]:
-    """Every CPU reaches every other, and whatever has no known place."""
-    cpus = sorted((node.id for node in nodes if node.kind == "cpu"), key=natural_order)
-    unknown = [node.id for node in nodes if node.kind == "pcie_unknown"]
-    return [
-        *(Link(a=a, b=b, kind="smp") for a, b in combinations(cpus, 2)),
-        *(Link(a=tree, b=cpu, kind="internal") for tree in unknown for cpu in cpus),
-    ]
-
-
-class Tree:
-    def __init__(self, facts: Facts, ids: Mapping[DeviceFacts, str]) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.uplinks: dict[str, Link] = {}
-        self._facts = facts
-        self._cpu_of: dict[DeviceFacts, str] = {}
-        for node in facts.numa_cpus:
-            self._cpu(node)
-        devices = list(ids)
-        self._infer(devices)
-        join_cards([device for device in devices if device not in self._cpu_of and device in facts.nics])
-        # Devices that know their NUMA node go first, since they decide where a shared bridge hangs.
-        for device in sorted(devices, key=lambda device: device.numa is None):
-            self._attach(device, ids[device])
-
-    def _cpu(self, numa: int | None, name: str | None = None) -> str:
-        name = name or f"cpu{numa}"
-        cpus = self._facts.numa_cpus.get(numa, ()) if numa is not None else ()
-        return self.nodes.setdefault(name, Node(id=name, kind="cpu", numa=numa, cpus=cpus)).id
-
-    def _infer(self, devices: list[DeviceFacts]) -> None:
-        groups = TreeInference(devices, self._facts.pairs).place()
-        homes = [{device.numa[0] for device in group if device.numa} for group in groups]
-        reserved = {f"cpu{node}" for nodes in homes for node in nodes} | self.nodes.keys()
-        spare = (name for number in count() if (name := f"cpu{number}") not in reserved)
-        taken: set[int] = set()
-        for group, nodes in zip(groups, homes):
-            numa = min(nodes, default=None)
-            cpu = self._cpu(numa, next(spare) if numa is None or numa in taken else None)
-            taken |= {min(nodes)} if nodes else set()
-            self._cpu_of.update(dict.fromkeys(group, cpu))
-
-    def home(self, device: DeviceFacts) -> str | None:
-        """The CPU that a device is nearest to. Of several NUMA nodes, Grace lists its own first."""
-        if device in self._cpu_of:
-            return self._cpu_of[device]
-        if device.numa:
-            return self._cpu(device.numa[0])
-        return self._cpu(min(self._facts.numa_cpus)) if len(self._facts.numa_cpus) == 1 else None
-
-    def _unknown(self) -> str:
-        return self.nodes.setdefault(UNKNOWN_TREE, Node(id=UNKNOWN_TREE, kind="pcie_unknown")).id
-
-    def _attach(self, device: DeviceFacts, name: str) -> None:
-        upper = (None if device.place is None else self.home(device)) or self._unknown()
-        for hop in device.place or ():
-            if hop.id not in self.nodes:
-                self.nodes[hop.id] = Node(id=hop.id, kind=hop.kind, pci=hop.pci, inferred=device in self._cpu_of)
-                inside_cpu = hop.kind == "host_bridge"
-                link = Link(a=hop.id, b=upper, kind="internal") if inside_cpu else pcie_link(hop.id, upper, hop.link)
-                self.uplinks[hop.id] = link
-            upper = hop.id
-        if self.nodes[upper].kind == "card":
-            self.uplinks[name] = Link(a=name, b=upper, kind="internal")
-        else:
-            self.uplinks[name] = pcie_link(name, upper, own_link(device))
+def _unreached(maximum: int | None, actual: int | None) -> int | None:
+    """The maximum, if the link is known to run below it."""
+    if maximum and actual and actual < maximum:
+        return maximum
+    return None
 
 
 def own_link(device: DeviceFacts) -> PcieLink:
+    """The PCIe link of the device itself, as far as it carries data."""
     width = device.pcie_width or device.pcie_max_width
     link = PcieLink(device.pcie_gen, width, device.pcie_max_gen, device.pcie_max_width)
     if not isinstance(device, GpuFacts) or (link.gen, link.width) != (1, 1):
@@ -105,3 +47,105 @@ def own_link(device: DeviceFacts) -> PcieLink:
     # A GPU that reaches its CPU chip to chip answers "generation 1, one lane" for a link that carries no data.
     carries_no_data = device.on_chip_link or vendor_named(device.vendor).has_idle_pcie(device)
     return PcieLink() if carries_no_data else link
+
+
+def links_between_cpus(nodes: list[Node]) -> list[Link]:
+    """The edges by which every CPU reaches every other, and whatever has no known place."""
+    cpus = sorted((node.id for node in nodes if node.kind == "cpu"), key=natural_order)
+    unknown_trees = [node.id for node in nodes if node.kind == "pcie_unknown"]
+    links = [Link(a=a, b=b, kind="smp") for a, b in combinations(cpus, 2)]
+    links += [Link(a=tree, b=cpu, kind="internal") for tree, cpu in product(unknown_trees, cpus)]
+    return links
+
+
+class Tree:
+    """The PCIe tree above a host's devices. Where only a matrix shows their distances, it is inferred from that.
+
+    Attributes:
+        nodes: The CPUs, bridges, switches and cards, by id.
+        uplinks: The link of each node and device towards its CPU, by the id of its lower end.
+    """
+
+    def __init__(self, facts: Facts, ids: Mapping[DeviceFacts, str]) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.uplinks: dict[str, Link] = {}
+        self._facts = facts
+        self._inferred_cpu: dict[DeviceFacts, str] = {}  # only of the devices that the matrix placed
+        for numa in facts.numa_cpus:
+            self._add_cpu(numa)
+        devices = list(ids)
+        self._infer_places(devices)
+        join_cards([device for device in devices if device in facts.nics and device not in self._inferred_cpu])
+        # Devices that know their NUMA node go first, since they decide where a shared bridge hangs.
+        for device in sorted(devices, key=lambda device: device.numa is None):
+            self._attach(device, ids[device])
+
+    def home(self, device: DeviceFacts) -> str | None:
+        """The id of the CPU that a device is nearest to, if that is known. A CPU that the tree lacks is added."""
+        if device in self._inferred_cpu:
+            return self._inferred_cpu[device]
+        if device.numa:
+            return self._add_cpu(device.numa[0])  # of several NUMA nodes, Grace lists its own first
+        if len(self._facts.numa_cpus) == 1:
+            [only_node] = self._facts.numa_cpus
+            return self._add_cpu(only_node)
+        return None
+
+    def _add_cpu(self, numa: int | None, name: str | None = None) -> str:
+        """Add a CPU unless it is there, and return its id. By default it is named after its NUMA node."""
+        name = name or f"cpu{numa}"
+        if name not in self.nodes:
+            cpus = () if numa is None else self._facts.numa_cpus.get(numa, ())
+            self.nodes[name] = Node(id=name, kind="cpu", numa=numa, cpus=cpus)
+        return name
+
+    def _add_unknown_tree(self) -> str:
+        self.nodes.setdefault(UNKNOWN_TREE, Node(id=UNKNOWN_TREE, kind="pcie_unknown"))
+        return UNKNOWN_TREE
+
+    def _infer_places(self, devices: list[DeviceFacts]) -> None:
+        """Place the matrix's devices, and give each group of them a CPU.
+
+        The CPU is named after the group's lowest NUMA node. If the group has none, or an earlier group has the
+        same, it takes a number that no NUMA node has.
+        """
+        groups = TreeInference(devices, self._facts.pairs).place()
+        reserved_names = set(self.nodes)
+        for group in groups:
+            reserved_names.update(f"cpu{numa}" for numa in _numa_nodes(group))
+        spare_names = (f"cpu{number}" for number in count() if f"cpu{number}" not in reserved_names)
+
+        taken: set[int] = set()
+        for group in groups:
+            numa = min(_numa_nodes(group), default=None)
+            if numa is None or numa in taken:
+                cpu = self._add_cpu(numa, next(spare_names))
+            else:
+                cpu = self._add_cpu(numa)
+                taken.add(numa)
+            self._inferred_cpu.update(dict.fromkeys(group, cpu))
+
+    def _attach(self, device: DeviceFacts, name: str) -> None:
+        """Add the bridges from the device's CPU down to it, and then its own link."""
+        cpu = None if device.place is None else self.home(device)
+        upper = cpu or self._add_unknown_tree()
+        for hop in device.place or ():
+            if hop.id not in self.nodes:
+                self._add_hop(hop, upper, inferred=device in self._inferred_cpu)
+            upper = hop.id
+        if self.nodes[upper].kind == "card":  # the PCIe link is the card's
+            self.uplinks[name] = Link(a=name, b=upper, kind="internal")
+        else:
+            self.uplinks[name] = pcie_link(name, upper, own_link(device))
+
+    def _add_hop(self, hop: Hop, upper: str, inferred: bool) -> None:
+        self.nodes[hop.id] = Node(id=hop.id, kind=hop.kind, pci=hop.pci, inferred=inferred)
+        if hop.kind == "host_bridge":  # a part of the CPU
+            self.uplinks[hop.id] = Link(a=hop.id, b=upper, kind="internal")
+        else:
+            self.uplinks[hop.id] = pcie_link(hop.id, upper, hop.link)
+
+
+def _numa_nodes(devices: list[DeviceFacts]) -> set[int]:
+    """The nearest NUMA node of each device that knows it."""
+    return {device.numa[0] for device in devices if device.numa}
