@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from topology.cost.collectives.calibration import calibrate
     from topology.cost.limits import Limits, limits
     from topology.cost.matmul import matmul_cost, matmul_time_us
+    from topology.cost.matmul.autotune import prune_configs_by
     from topology.cost.matmul.problem import Kernel, MatmulCost, Tile
-    from topology.cost.matmul.tuning import best_tile, best_tiles, candidate_tiles, prune_configs_by
+    from topology.cost.matmul.tuning import best_tile, best_tiles, candidate_tiles
     from topology.export.binding import Binding, binding
     from topology.health import check
     from topology.health.diff import Change, diff
@@ -45,7 +46,8 @@ _MODULES = {
     "cost.limits": "Limits limits",
     "cost.matmul": "matmul_cost matmul_time_us",
     "cost.matmul.problem": "Kernel MatmulCost Tile",
-    "cost.matmul.tuning": "best_tile best_tiles candidate_tiles prune_configs_by",
+    "cost.matmul.tuning": "best_tile best_tiles candidate_tiles",
+    "cost.matmul.autotune": "prune_configs_by",
     "routing.paths": "Path path",
     "placement.mesh": "AxisCost Placement",
     "placement.picking": "best_gpus",

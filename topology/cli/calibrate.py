@@ -11,6 +11,7 @@ from topology.render import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     add = parser.add_argument
     add("files", nargs=1, metavar="FILE", help="a document, or evidence about one host")
     add("logs", nargs="+", metavar="LOG", help="the output of nccl-tests or rccl-tests")
@@ -22,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     if args.out == "-":
         raise TopologyError("the report goes to standard output, so --out must be a file")
     t, reports = fit_logs(inputs.subject(args), args.logs, args.op, args.ranks)

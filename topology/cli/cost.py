@@ -5,7 +5,7 @@ import math
 
 from topology.cli import inputs, numbers
 from topology.cost.collectives import collective_cost
-from topology.cost.collectives.operations import OPERATIONS
+from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
 from topology.cost.matmul import matmul_cost
 from topology.cost.matmul.problem import Tile
 from topology.model.devices import Gpu
@@ -19,10 +19,11 @@ _BASES = {"derived": "predicted from the links", "measured": "predicted, and cor
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     inputs.add_file(parser)
     inputs.add_json(parser)
     add = parser.add_argument_group("a collective").add_argument
-    add("--op", choices=OPERATIONS, default="all_reduce", help="(default: all_reduce)")
+    add("--op", choices=OPERATIONS, default=ALL_REDUCE.name, help=f"(default: {ALL_REDUCE.name})")
     add("--size", type=numbers.size_bytes, action="append", help="such as 256M; may be repeated (default: 1K to 8G)")
     add(
         "--ranks",
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     if args.matmul:
         return _matmul(args)
     if args.gpu or args.tile:
@@ -50,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         return inputs.status_of(t)
     out = terminal.console()
     groups = args.ranks or [range(len(t.ranks))]
-    at_once = f", {len(groups)} groups at once" if groups[1:] else ""
+    at_once = f", {len(groups)} groups at once" if len(groups) > 1 else ""
     sizes = " or ".join(map(str, sorted(set(map(len, groups)))))
     last = sweep[max(sweep)]
     out.print(terminal.text(f"# {args.op} on {sizes} ranks{at_once}; {_BASES[last.basis]}"))
@@ -65,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _matmul(args: argparse.Namespace) -> int:
-    if len(args.matmul) != 3 or len(args.tile or "mnk") not in (3, 4, 5):
+    if len(args.matmul) != 3 or (args.tile and len(args.tile) not in (3, 4, 5)):
         raise TopologyError("--matmul takes MxNxK, and --tile takes MxNxK or MxNxK,WARPS,STAGES")
     if args.gpu and args.files:
         raise TopologyError("--gpu names a catalogue model, so it takes no FILE")
@@ -83,7 +85,8 @@ def _matmul(args: argparse.Namespace) -> int:
     if args.json:
         inputs.emit_json({key: None if v == math.inf else v for key, v in cost._asdict().items()} | {"tflops": tflops})
     elif cost.time_us == math.inf:
-        print(f"The tile cannot run: it needs too much {cost.bound}".replace("much warps", "many warps"))
+        excess = "too many warps" if cost.bound == "warps" else f"too much {cost.bound}"
+        print(f"The tile cannot run: it needs {excess}")
     else:
         parts = {"Time": cost.time_us, "Compute": cost.compute_us, "Load": cost.load_us, "Store": cost.store_us}
         rows = [(label, figure(time_us, "us")) for label, time_us in parts.items()]

@@ -18,6 +18,7 @@ _MOST_PRINTED_RANKS = 256
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     inputs.add_file(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--mesh", type=numbers.named_counts, metavar="pp=2,dp=4,tp=8", help="the axes, outermost first")
@@ -31,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
     if (args.traffic and not args.mesh) or (args.host and args.mesh):
         raise TopologyError("--traffic goes with --mesh, and --host with --pick")
     t = inputs.subject(args)

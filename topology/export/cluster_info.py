@@ -13,6 +13,7 @@ from topology.cost.matmul import library
 from topology.hardware.catalogue import architecture
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, TopologyError, warn
+from topology.model.link_types import gpu_link_types
 from topology.model.names import name_some
 from topology.model.ranks import Rank
 from topology.model.remedies import missing_figure
@@ -32,19 +33,42 @@ def _kinds_of_host(t: Topology) -> list[list[Rank]]:
     by_host: dict[str, list[Rank]] = {}
     for rank in t.ranks:
         by_host.setdefault(rank.host, []).append(rank)
-    kinds = {(t.host(name).layout.id, *(rank[3:] for rank in ranks)): ranks for name, ranks in by_host.items()}
+    kinds = {}
+    for name, ranks in by_host.items():
+        devices = tuple((rank.gpu, rank.partition) for rank in ranks)
+        kinds[t.host(name).layout.id, devices] = ranks
     return list(kinds.values())
 
 
 def _devices(t: Topology) -> list[Limits]:
     """Each kind of device in use, the slowest first."""
-    ranks = (rank for ranks in _kinds_of_host(t) for rank in ranks)
-    found = (limits_of(t.host(r.host).layout.gpu_by_id[r.gpu], r.partition, f"{r.host}/{r.gpu}") for r in ranks)
-    return sorted({device.name: device for device in found}.values(), key=lambda device: device.best_tflops("fp16"))
+    by_name = {}
+    for ranks in _kinds_of_host(t):
+        for rank in ranks:
+            gpu = t.host(rank.host).layout.gpu_by_id[rank.gpu]
+            device = limits_of(gpu, rank.partition, f"{rank.host}/{rank.gpu}")
+            by_name[device.name] = device
+    return sorted(by_name.values(), key=lambda device: device.best_tflops("fp16"))
 
 
 def cluster_key(t: Topology) -> str | None:
-    """The row of TensorRT-LLM's own table for the slowest GPU, if it has one."""
+    """Name the row of TensorRT-LLM's own table for the cluster's slowest GPU.
+
+    Args:
+        t: The cluster.
+
+    Returns:
+        The key, or None if its table lacks that GPU.
+
+    Raises:
+        TopologyError: No GPU is in use.
+
+    Example:
+        >>> import topology
+        >>> from topology.export.cluster_info import cluster_key
+        >>> cluster_key(topology.synthesize("H100-SXM"))
+        'H100-SXM'
+    """
     name = _devices(t)[0].name
     return name if name in _KEYS else None
 
@@ -58,11 +82,12 @@ def _tflops(device: Limits, dtype: str) -> int:
 
 def _intra_gbyte_s(t: Topology, ranks: list[Rank], shape: GroupProfile) -> float:
     """A GPU's whole NVLink or xGMI bandwidth if those join the host's GPUs, and else its PCIe link's."""
-    layout, rates = t.host(ranks[0].host).layout, []
+    layout = t.host(ranks[0].host).layout
+    kinds = {found.kind for found in gpu_link_types()}
+    between_gpus = [link for link in layout.links if link.kind in kinds and layout.kinds[link.b] != "cpu"]
+    rates = []
     for gpu in {rank.gpu for rank in ranks}:
-        fast = [
-            k for k in layout.links if k.kind in ("nvlink", "xgmi") and gpu in (k.a, k.b) and layout.kinds[k.b] != "cpu"
-        ]
+        fast = [link for link in between_gpus if gpu in (link.a, link.b)]
         links = fast if fast and shape.medium != "pcie" else [layout.uplinks[gpu]]
         if unrated := [link for link in links if link.unrated]:
             raise missing_figure(f"the bandwidth of {ranks[0].host}/{gpu}", needs_of(unrated[0]))
@@ -83,12 +108,33 @@ def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
         warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
     (shape,) = profiles_of(t, [[0]])
     local, net = parameters_of(shape)
-    slots = (link.bandwidth_gbyte_s for rank in t.ranks if (link := layout.slot(rank.gpu)))
-    return min((sum(rates) / 8 / len(t.ranks), *filter(None, slots))), local.direct_us + net.base_us + net.hop_us
+    gbyte_s = sum(rates) / 8 / len(t.ranks)
+    for rank in t.ranks:
+        slot = layout.slot(rank.gpu)
+        if slot and slot.bandwidth_gbyte_s:
+            gbyte_s = min(gbyte_s, slot.bandwidth_gbyte_s)
+    return gbyte_s, local.direct_us + net.base_us + net.hop_us
 
 
 def cluster_info(t: Topology) -> dict[str, Any]:
-    """The keyword arguments of `ClusterInfo`. The efficiencies are those that our cost models fitted."""
+    """Describe the cluster to TensorRT-LLM. The efficiencies are those that our cost models fitted.
+
+    Args:
+        t: The cluster.
+
+    Returns:
+        The keyword arguments of `ClusterInfo`, in GB/s, microseconds, GiB and TFLOPS.
+
+    Raises:
+        TopologyError: No GPU is in use.
+        MissingFigureError: A GPU's memory, or the rate of a link, is unknown.
+
+    Example:
+        >>> import topology
+        >>> from topology.export.cluster_info import cluster_info
+        >>> cluster_info(topology.synthesize("H100-SXM", hosts=2))["intra_node_bw_per_device"]
+        450
+    """
     kinds, devices = _kinds_of_host(t), _devices(t)
     shapes = [profiles_of(t, [[rank.index for rank in ranks]])[0] for ranks in kinds]
     intra = [_intra_gbyte_s(t, ranks, shape) for ranks, shape in zip(kinds, shapes)]
@@ -117,10 +163,12 @@ def cluster_info(t: Topology) -> dict[str, Any]:
 
 
 def chunks(t: Topology) -> Iterator[str]:
+    """`cluster_info` as JSON."""
     yield json.dumps(cluster_info(t), indent=2) + "\n"
 
 
 def key_chunks(t: Topology) -> Iterator[str]:
+    """`cluster_key` as a line, or an error if there is none."""
     if (key := cluster_key(t)) is None:
         raise TopologyError(f"TensorRT-LLM has no key for {_devices(t)[0].name}; export --to cluster-info instead")
     yield f"{key}\n"

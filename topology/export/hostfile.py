@@ -11,6 +11,7 @@ from topology.model.ranks import Rank
 
 
 def chunks(t: Topology) -> Iterator[str]:
+    """A line for each host, with a slot for each of its ranks."""
     if not t.ranks:
         raise TopologyError("no GPU is in use, so there are no slots")
     for host, slots in Counter(rank.host for rank in t.ranks).items():
@@ -18,7 +19,7 @@ def chunks(t: Topology) -> Iterator[str]:
 
 
 def in_order(ranks: Sequence[Rank]) -> Iterator[str]:
-    """Launchers fill each host in turn, so new rank N lands on the host of ranks[N]."""
+    """A hostfile for this order. Launchers fill each host in turn, so new rank N lands on the host of ranks[N]."""
     runs = [(require_plain(host, "A hostfile"), list(run)) for host, run in groupby(ranks, lambda rank: rank.host)]
     if len(runs) > len({host for host, _ in runs}):
         warn("the order returns to a host, so the hostfile has a line for each rank; use `mpirun --map-by seq`")

@@ -39,10 +39,12 @@ def _tree(t: Topology) -> Iterator[str]:
             child, setting = name, "Switches"
     yield "# For TopologyPlugin=topology/tree\n"
     for name in sorted(below, key=lambda name: [*map(int, re.findall("[0-9]+", name))]):
-        yield f"SwitchName={name} {below[name][0]}={compress(below[name][1])}\n"
+        setting, children = below[name]
+        yield f"SwitchName={name} {setting}={compress(children)}\n"
 
 
 def block_chunks(t: Topology) -> Iterator[str]:
+    """A block for each NVLink domain. The base block size is that of the commonest domain."""
     require_plain_hosts(t, "Slurm")
     domains: dict[str, list[str]] = {}
     for host in t.hosts:
@@ -53,4 +55,5 @@ def block_chunks(t: Topology) -> Iterator[str]:
     yield "# For TopologyPlugin=topology/block\n"
     for number, hosts in enumerate(domains.values()):
         yield f"BlockName=block{number} Nodes={compress(hosts)}\n"
-    yield f"BlockSizes={Counter(map(len, domains.values())).most_common(1)[0][0]}\n"
+    commonest_size, _ = Counter(len(hosts) for hosts in domains.values()).most_common(1)[0]
+    yield f"BlockSizes={commonest_size}\n"

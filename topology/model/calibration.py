@@ -37,7 +37,9 @@ class Calibration(Record):
     def factor(self, size_bytes: float) -> float:
         """Interpolated on logarithmic axes, and constant beyond the sizes that were measured."""
         above = bisect_left(self.factors, (size_bytes,))
-        if above in (0, len(self.factors)):
-            return self.factors[min(above, len(self.factors) - 1)][1]
+        if above == 0:
+            return self.factors[0][1]
+        if above == len(self.factors):
+            return self.factors[-1][1]
         (small, low), (large, high) = self.factors[above - 1 : above + 1]
         return low * math.pow(high / low, math.log(size_bytes / small) / math.log(large / small))

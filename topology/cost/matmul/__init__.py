@@ -20,7 +20,31 @@ def matmul_cost(
     tensor_cores: bool = True,
     partition: str | None = None,
 ) -> MatmulCost:
-    """The time of y[m,n] = x[m,k] @ w[n,k]^T, and what it is made of. The host's launch cost is not included."""
+    """Predict the time of y[m,n] = x[m,k] @ w[n,k]^T, and what it is made of.
+
+    Args:
+        gpu: A GPU of a document, or a catalogue model such as "H100-SXM".
+        m: The rows of x and of the result.
+        n: The columns of the result.
+        k: The length of the sums.
+        dtype: The operands' type: a name such as "bf16", or a framework's dtype.
+        tile: The tile of a Triton kernel. Without one, the vendor's library is costed.
+        kernel: How a fused kernel differs from a plain matmul.
+        tensor_cores: Whether tensor cores may be used.
+        partition: The id of the partition of `gpu` to run on, if not the whole GPU.
+
+    Returns:
+        The time and its parts. The host's launch cost is not included.
+
+    Raises:
+        TopologyError: An argument is not valid, or the GPU has no unit for the dtype.
+        MissingFigureError: A figure of the GPU is unknown.
+
+    Example:
+        >>> import topology
+        >>> topology.matmul_cost("H100-SXM", 8192, 8192, 8192).bound
+        'compute'
+    """
     device, shape = device_of(gpu, dtype, tensor_cores, partition), shape_of(m, n, k)
     if not isinstance(kernel, Kernel | None):
         raise TopologyError(f"{kernel!r} is not a Kernel")
@@ -43,5 +67,29 @@ def matmul_time_us(
     tensor_cores: bool = True,
     partition: str | None = None,
 ) -> float:
-    """The vendor library's time; or with a tile a Triton kernel's, which is infinite if the tile cannot fit."""
+    """Predict the time of y[m,n] = x[m,k] @ w[n,k]^T.
+
+    Args:
+        gpu: A GPU of a document, or a catalogue model such as "H100-SXM".
+        m: The rows of x and of the result.
+        n: The columns of the result.
+        k: The length of the sums.
+        dtype: The operands' type: a name such as "bf16", or a framework's dtype.
+        tile: The tile of a Triton kernel. Without one, the vendor's library is costed.
+        kernel: How a fused kernel differs from a plain matmul.
+        tensor_cores: Whether tensor cores may be used.
+        partition: The id of the partition of `gpu` to run on, if not the whole GPU.
+
+    Returns:
+        Microseconds, without the host's launch cost; infinite if the tile cannot run.
+
+    Raises:
+        TopologyError: An argument is not valid, or the GPU has no unit for the dtype.
+        MissingFigureError: A figure of the GPU is unknown.
+
+    Example:
+        >>> import topology
+        >>> topology.matmul_time_us("H100-SXM", 4096, 4096, 4096) < topology.matmul_time_us("L4", 4096, 4096, 4096)
+        True
+    """
     return matmul_cost(gpu, m, n, k, dtype, tile, kernel=kernel, tensor_cores=tensor_cores, partition=partition).time_us

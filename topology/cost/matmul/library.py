@@ -5,7 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost
-from topology.hardware.fits import fitted
+from topology.hardware.fits import constant, fitted
 
 _TILES = (
     (256, 128),
@@ -24,11 +24,13 @@ _TILES = (
 _SPLITS = (1, 2, 4, 8, 16)
 _K_STEP = 64
 _PARTIAL_SUM_BYTES = 4
-_L2_OVER_DRAM = 3  # roughly, on every recent GPU
-_HEATS_UP_US = 300
+_L2_OVER_DRAM = constant("l2_over_dram")
+_HEATS_UP_US = constant("heats_up_us")
 
 
 class Parameters(NamedTuple):
+    """The library model's fitted parameters, for one generation of GPU."""
+
     launch_us: float
     compute_efficiency: float
     memory_efficiency: float
@@ -42,14 +44,17 @@ class Parameters(NamedTuple):
 
 @cache
 def parameters_of(generation: str) -> Parameters:
+    """The parameters fitted to this generation, or to its stand-in."""
     return Parameters(**fitted("matmul", "library", generation))
 
 
 def cost(device: Device, shape: GemmShape, kernel: Kernel, p: Parameters) -> MatmulCost:
+    """Try each tile and each split of k, and give the cost of the fastest."""
     m, n, k = shape
     work = kernel.work_factor(shape)
     loaded = (m + n) * k * device.element_bytes
     stored = kernel.stores(shape, device.element_bytes, ceil(m / 128), ceil(n / 128))
+    # The share of the operands that is still in L2 from the call before.
     resident = 1 / (1 + ((loaded + stored) / (p.l2_resident_share * device.l2_bytes or 1)) ** 4)
     us_per_byte = (1 - resident + resident / _L2_OVER_DRAM) / (device.dram_bytes_per_us * p.memory_efficiency)
     ideal_us = 2 * m * n * k * work / (device.ops_per_us * device.sm_count)
@@ -63,12 +68,16 @@ def cost(device: Device, shape: GemmShape, kernel: Kernel, p: Parameters) -> Mat
     options = []
     for along, across in _TILES:
         tiles = ceil(long / along) * ceil(short / across)
-        multiply, feed = along * across * us_per_fma, (min(along, long) + min(across, short)) * us_per_fed
+        # What one element along k costs an SM, in arithmetic and in loads.
+        multiply = along * across * us_per_fma
+        feed = (min(along, long) + min(across, short)) * us_per_fed
         for split in _SPLITS:
-            waves, depth = ceil(tiles * split / device.sm_count), ceil(k / split / _K_STEP) * _K_STEP
+            waves = ceil(tiles * split / device.sm_count)
+            depth = ceil(k / split / _K_STEP) * _K_STEP
             busy = waves * (depth * max(multiply, feed) + p.tile_overhead_us * along * across / 128**2)
-            adding = (split > 1) * (p.split_overhead_us + split * m * n * _PARTIAL_SUM_BYTES * us_per_byte)
-            time = (busy**p.overlap + memory_us**p.overlap) ** (1 / p.overlap) + adding
+            time = (busy**p.overlap + memory_us**p.overlap) ** (1 / p.overlap)
+            if split > 1:  # another pass adds the partial sums
+                time += p.split_overhead_us + split * m * n * _PARTIAL_SUM_BYTES * us_per_byte
             options.append((time, waves * depth * multiply, waves * depth * feed, tiles * split / waves))
             if waves > 2:
                 break  # the SMs are full, and splitting further only adds work

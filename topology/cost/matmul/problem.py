@@ -3,13 +3,14 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
 from topology.cost.limits import DTYPE_BYTES, Limits, dtype_name, limits
 from topology.hardware.catalogue import architecture
+from topology.hardware.fits import constant
 from topology.model.devices import Gpu
 from topology.model.errors import MissingFigureError, TopologyError
 
@@ -17,8 +18,10 @@ _LARGEST = 1 << 40
 
 
 def whole_number(name: str, value: int, least: int = 1) -> int:
+    """An argument as an int, or an error that names it if it is not a whole number in range."""
     try:
-        if least <= (number := operator.index(value)) <= _LARGEST:
+        number = operator.index(value)
+        if least <= number <= _LARGEST:
             return number
     except TypeError:
         pass
@@ -33,7 +36,23 @@ def _amount(name: str, value: float) -> float:
 
 @dataclass(frozen=True, order=True)
 class Tile:
-    """The block of the result that one Triton program computes, and how it is compiled."""
+    """The block of the result that one Triton program computes, and how it is compiled.
+
+    Attributes:
+        block_m: Its rows, in elements.
+        block_n: Its columns, in elements.
+        block_k: The elements along k that one step of the loop multiplies.
+        num_warps: The warps that share the block.
+        num_stages: The depth of the loop's pipeline of loads.
+
+    Raises:
+        TopologyError: A field is not a whole number above 0. Only `num_stages` may be 0.
+
+    Example:
+        >>> import topology
+        >>> topology.Tile(128, 256, 64, num_warps=8)
+        Tile(block_m=128, block_n=256, block_k=64, num_warps=8, num_stages=3)
+    """
 
     block_m: int
     block_n: int
@@ -42,16 +61,32 @@ class Tile:
     num_stages: int = 3
 
     def __post_init__(self) -> None:
-        for field in fields(self):  # Triton on AMD once used 0 stages to ask for its default pipeline
-            whole_number(field.name, getattr(self, field.name), least=field.name != "num_stages")
+        for name in ("block_m", "block_n", "block_k", "num_warps"):
+            whole_number(name, getattr(self, name))
+        # Triton on AMD once used 0 stages to ask for its default pipeline.
+        whole_number("num_stages", self.num_stages, least=0)
 
 
 @dataclass(frozen=True)
 class Kernel:
     """How a fused kernel differs from a plain matmul.
 
-    `operations(m, n, k)` replaces 2mnk. `stored_bytes(m, n, k, element_bytes, tiles_m, tiles_n)` replaces
-    the m x n result. `shared_memory_factor` multiplies the need of a tile, and `max_warps` caps its warps.
+    Attributes:
+        operations: A function of (m, n, k) that counts its operations, in place of 2mnk.
+        stored_bytes: A function of (m, n, k, element_bytes, tiles_m, tiles_n) that counts the bytes that it writes,
+            in place of the m x n result.
+        shared_memory_factor: What a tile's need of shared memory is multiplied by.
+        max_warps: The most warps that a tile may have.
+
+    Raises:
+        TopologyError: A count is not a function, or a number is out of range.
+
+    Example:
+        >>> import topology
+        >>> gated = topology.Kernel(operations=lambda m, n, k: 4 * m * n * k)
+        >>> plain_us = topology.matmul_time_us("H100-SXM", 4096, 4096, 4096)
+        >>> topology.matmul_time_us("H100-SXM", 4096, 4096, 4096, kernel=gated) > plain_us
+        True
     """
 
     operations: Callable[[int, int, int], float] | None = None
@@ -67,19 +102,63 @@ class Kernel:
             whole_number("max_warps", self.max_warps)
 
     def work_factor(self, shape: "GemmShape") -> float:
-        plain = 2 * shape.m * shape.n * shape.k
-        return _amount("operations", self.operations(*shape)) / plain if self.operations else 1.0
+        """The kernel's operations over those of a plain matmul.
+
+        Args:
+            shape: The sizes of the product.
+
+        Returns:
+            The ratio, which is 1 unless `operations` is given.
+
+        Example:
+            >>> import topology
+            >>> from topology.cost.matmul.problem import GemmShape
+            >>> topology.Kernel(operations=lambda m, n, k: 4 * m * n * k).work_factor(GemmShape(8, 8, 8))
+            2.0
+        """
+        if not self.operations:
+            return 1.0
+        return _amount("operations", self.operations(*shape)) / (2 * shape.m * shape.n * shape.k)
 
     def stores(self, shape: "GemmShape", element_bytes: float, tiles_m: int, tiles_n: int) -> float:
+        """How much the kernel writes.
+
+        Args:
+            shape: The sizes of the product.
+            element_bytes: The bytes of one operand element.
+            tiles_m: The number of tiles along m.
+            tiles_n: The number of tiles along n.
+
+        Returns:
+            The bytes stored.
+
+        Example:
+            >>> import topology
+            >>> from topology.cost.matmul.problem import GemmShape
+            >>> topology.Kernel().stores(GemmShape(8, 8, 8), 2, 1, 1)
+            128
+        """
         if self.stored_bytes:
             return _amount("stored_bytes", self.stored_bytes(*shape, element_bytes, tiles_m, tiles_n))
         return shape.m * shape.n * max(element_bytes, 2)  # narrower types give a 16-bit result
 
 
 class MatmulCost(NamedTuple):
-    """The parts overlap, so they do not add up to the time. `occupancy` is the share of the SMs at work.
+    """The predicted time of a matmul, and its parts. The parts overlap, so they do not add up to the time.
 
-    `bound` is compute, load, store, latency or registers; for a tile that cannot run, shared memory or warps.
+    Attributes:
+        time_us: The whole time, in microseconds. It is infinite for a tile that cannot run.
+        compute_us: The time of the arithmetic alone.
+        load_us: The time of loading the operands alone.
+        store_us: The time of storing the result alone.
+        occupancy: The share of the SMs at work, from 0 to 1.
+        bound: The largest part: "compute", "load", "store", "latency" or "registers". For a tile that cannot run,
+            "shared memory" or "warps".
+
+    Example:
+        >>> import topology
+        >>> topology.matmul_cost("H100-SXM", 1, 8192, 8192).bound
+        'load'
     """
 
     time_us: float
@@ -91,13 +170,15 @@ class MatmulCost(NamedTuple):
 
 
 class GemmShape(NamedTuple):
+    """The sizes of y[m,n] = x[m,k] @ w[n,k]^T."""
+
     m: int
     n: int
     k: int
 
 
 class Device(NamedTuple):
-    """A GPU's figures for one dtype. `ops_per_us` is of one SM."""
+    """A GPU's figures for one dtype. `ops_per_us` is of one SM; from `wave_size` on they are `Architecture`'s."""
 
     generation: str
     sm_count: int
@@ -108,19 +189,21 @@ class Device(NamedTuple):
     element_bytes: float
     shared_bytes_per_sm: int
     shared_bytes_per_block: int
-    is_amd: bool
-
-    @property
-    def pipelines(self) -> bool:
-        """Whether it can copy to shared memory in the background, so that more than two stages help."""
-        return self.generation not in ("pascal", "volta", "cdna")
+    wave_size: int
+    registers_per_sm: int
+    registers_per_thread: int
+    async_copy: bool
+    stages_in_shared_memory: bool
+    tensor_cores_read_shared_memory: bool
 
 
 def shape_of(m: int, n: int, k: int) -> GemmShape:
+    """A caller's sizes, checked."""
     return GemmShape(whole_number("m", m), whole_number("n", n), whole_number("k", k))
 
 
 def device_of(gpu: Gpu | str, dtype: object, tensor_cores: bool = True, partition: str | None = None) -> Device:
+    """The figures that the models need of a GPU, or of one of its partitions, for one dtype."""
     return _device(limits(gpu, partition), dtype_name(dtype), tensor_cores)
 
 
@@ -131,23 +214,33 @@ def _device(found: Limits, dtype: str, tensor_cores: bool) -> Device:
     if not (arch and found.memory_gbyte_s):
         raise MissingFigureError(f"the architecture or memory bandwidth of {found.name} is unknown")
     # A datasheet may give neither SMs nor clock, but its fp32 rate gives their product, which matters most.
-    mhz = found.mhz or 2000
-    sm_count = found.sm_count or max(1, round(found.tflops("fp32", False) * 1e6 / (2 * arch.cores_per_sm * mhz)))
+    mhz = found.mhz or constant("stand_in_mhz")
+    sm_count = found.sm_count
+    if not sm_count:
+        fp32_ops_per_us = found.tflops("fp32", tensor_cores=False) * 1e6
+        sm_count = max(1, round(fp32_ops_per_us / (2 * arch.cores_per_sm * mhz)))
     return Device(
-        arch.generation,
-        sm_count,
-        mhz,
-        tflops * 1e6 / sm_count,
-        found.memory_gbyte_s * 1000,
-        (arch.l2_mib or 0) * 2**20,
-        DTYPE_BYTES[dtype],
-        found.shared_memory_bytes,
-        found.shared_memory_per_block_bytes,
-        arch.arch.startswith("gfx"),
+        generation=arch.generation,
+        sm_count=sm_count,
+        mhz=mhz,
+        ops_per_us=tflops * 1e6 / sm_count,
+        dram_bytes_per_us=found.memory_gbyte_s * 1000,
+        l2_bytes=(arch.l2_mib or 0) * 2**20,
+        element_bytes=DTYPE_BYTES[dtype],
+        shared_bytes_per_sm=found.shared_memory_bytes,
+        shared_bytes_per_block=found.shared_memory_per_block_bytes,
+        wave_size=arch.wave_size,
+        registers_per_sm=arch.registers_per_sm,
+        registers_per_thread=arch.registers_per_thread,
+        async_copy=arch.async_copy,
+        stages_in_shared_memory=arch.stages_in_shared_memory,
+        tensor_cores_read_shared_memory=arch.tensor_cores_read_shared_memory,
     )
 
 
 def overlapped(power: float, *times: float) -> float:
     """Between the sum of the times (power 1) and the longest of them: work never overlaps perfectly."""
     longest = max(times)
-    return longest and longest * float(sum((time / longest) ** power for time in times) ** (1 / power))
+    if longest == 0:
+        return 0.0
+    return longest * float(sum((time / longest) ** power for time in times) ** (1 / power))

@@ -5,18 +5,23 @@ from math import ceil, inf, sqrt
 from typing import NamedTuple
 
 from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost, Tile, overlapped
-from topology.hardware.fits import fitted
+from topology.hardware.fits import constant, fitted, timed_on
 
-_SUB_CORES, _MAX_BLOCKS, _MAX_WARPS, _MAX_THREADS = 4, 32, 64, 1024
+_SUB_CORES = 4  # of an SM, each of which needs a warp to be at work
+_MAX_BLOCKS = 32  # on an SM
+_MAX_WARPS = 64  # on an SM
+_MAX_THREADS = 1024  # in a block
+_RESERVED_SHARED_BYTES = 1024  # for each block
 _MMA_M, _MMA_N = 16, 8  # a warp's smallest product; more warps than a tile has of these repeat work
 _SHARED_BYTES_PER_CLOCK = 128
-_BOOKKEEPING_REGISTERS = 32
-_DRAM_EFFICIENCY = 0.85
-_TIMED_ON = "ampere"
+_BOOKKEEPING_REGISTERS = constant("bookkeeping_registers")
+_DRAM_EFFICIENCY = constant("tile_dram_efficiency")
 _GROUP_M = 8  # rows of tiles that the usual kernel runs together, so that they share loads in L2
 
 
 class Parameters(NamedTuple):
+    """The tile model's fitted parameters."""
+
     launch_us: float
     compute_efficiency: float
     l2_bytes_per_clock: float  # for each SM, when all are loading
@@ -36,30 +41,34 @@ class Parameters(NamedTuple):
 @cache
 def parameters_of(generation: str) -> Parameters:
     """Tiles were timed on one generation. Where the library gets less of the peak than there, so does Triton."""
-    own, timed = (fitted("matmul", "library", name)["compute_efficiency"] for name in (generation, _TIMED_ON))
+    own = fitted("matmul", "library", generation)["compute_efficiency"]
+    timed = fitted("matmul", "library", timed_on("matmul", "tile"))["compute_efficiency"]
     p = Parameters(**fitted("matmul", "tile", generation))
     return p._replace(compute_efficiency=p.compute_efficiency * min(1, own / timed))
 
 
 def shared_bytes(device: Device, tile: Tile, kernel: Kernel) -> float:
-    """The stage being multiplied is in registers, so Triton keeps one buffer fewer than it has stages.
+    """The shared memory that one block needs.
 
+    The stage being multiplied is in registers, so Triton keeps one buffer fewer than it has stages.
     But from Hopper on, the tensor cores read a large enough tile straight from shared memory.
     """
-    in_place = device.generation in ("hopper", "blackwell") and tile.block_m >= 64 and tile.num_warps % 4 == 0
-    buffers = max(tile.num_stages - (not in_place), 1) if device.pipelines or device.is_amd else 1
+    if not device.stages_in_shared_memory:
+        buffers = 1
+    elif device.tensor_cores_read_shared_memory and tile.block_m >= 64 and tile.num_warps % 4 == 0:
+        buffers = max(tile.num_stages, 1)
+    else:
+        buffers = max(tile.num_stages - 1, 1)
     return kernel.shared_memory_factor * (tile.block_m + tile.block_n) * tile.block_k * device.element_bytes * buffers
 
 
 def obstacle(device: Device, tile: Tile, kernel: Kernel) -> str | None:
     """Why a tile cannot run, if it cannot."""
-    if tile.num_warps > min(kernel.max_warps or _MAX_WARPS, _MAX_THREADS // _lanes(device)):
+    if tile.num_warps > min(kernel.max_warps or _MAX_WARPS, _MAX_THREADS // device.wave_size):
         return "warps"
-    return "shared memory" if shared_bytes(device, tile, kernel) > device.shared_bytes_per_block else None
-
-
-def _lanes(device: Device) -> int:
-    return 64 if device.is_amd else 32
+    if shared_bytes(device, tile, kernel) > device.shared_bytes_per_block:
+        return "shared memory"
+    return None
 
 
 def _warp_tile(tile: Tile) -> tuple[float, float]:
@@ -87,39 +96,42 @@ class _Step(NamedTuple):
 
 def _step(device: Device, tile: Tile, kernel: Kernel, work: float, p: Parameters) -> _Step:
     rows, columns = _warp_tile(tile)
-    warps, lanes, depth_bytes = tile.num_warps, _lanes(device), tile.block_k * device.element_bytes
-    loaded, operands = (tile.block_m + tile.block_n) * depth_bytes, (rows + columns) * depth_bytes
-    # AMD's SMs have twice the registers, in all and for a thread.
-    register_file, most = (1 << 17, 512) if device.is_amd else (1 << 16, 255)
-    most = min(most, register_file // (warps * lanes))
+    warps = tile.num_warps
+    lanes = device.wave_size
+    depth_bytes = tile.block_k * device.element_bytes
+    loaded = (tile.block_m + tile.block_n) * depth_bytes  # by the block, into shared memory
+    operands = (rows + columns) * depth_bytes  # by each warp, from there
+    register_limit = min(device.registers_per_thread, device.registers_per_sm // (warps * lanes))
     registers = _BOOKKEEPING_REGISTERS + (rows * columns + p.operand_registers * operands / 4) / lanes
     resident = min(
         _MAX_BLOCKS,
         _MAX_WARPS // warps,
-        register_file // (min(registers, most) * warps * lanes),
-        device.shared_bytes_per_sm // (shared_bytes(device, tile, kernel) + 1024),
+        device.registers_per_sm // (min(registers, register_limit) * warps * lanes),
+        device.shared_bytes_per_sm // (shared_bytes(device, tile, kernel) + _RESERVED_SHARED_BYTES),
     )
     ops = 2 * warps * rows * columns * tile.block_k * work
     return _Step(
         multiply=ops * device.mhz / (device.ops_per_us * p.compute_efficiency),
         shared=(loaded + warps * operands) / (_SHARED_BYTES_PER_CLOCK * p.shared_efficiency),
         issue=warps * (p.issue_cycles + p.small_warp_cycles * tile.block_k * _MMA_M * _MMA_N / (rows * columns)),
-        spill=warps * max(0, registers - most) * p.spill_cycles * sqrt(tile.block_k / 32),
+        spill=warps * max(0, registers - register_limit) * p.spill_cycles * sqrt(tile.block_k / 32),
         loaded_bytes=loaded,
         resident_blocks=max(1, int(resident)),
     )
 
 
 def cost(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel, p: Parameters) -> MatmulCost:
+    """The cost of a kernel with this tile: each SM runs its blocks in waves, while DRAM feeds them all."""
     if cause := obstacle(device, tile, kernel):
         return MatmulCost(inf, inf, inf, inf, 0.0, cause)
     tiles_m, tiles_n = ceil(shape.m / tile.block_m), ceil(shape.n / tile.block_n)
-    tiles, steps = tiles_m * tiles_n, ceil(shape.k / tile.block_k)
+    tiles = tiles_m * tiles_n
+    steps = ceil(shape.k / tile.block_k)
     step = _step(device, tile, kernel, kernel.work_factor(shape), p)
     per_sm = ceil(tiles / device.sm_count)
     busy_share = tiles / (per_sm * device.sm_count)
     load = step.loaded_bytes / min(p.feed_bytes_per_clock, p.l2_bytes_per_clock / busy_share)
-    stages = max(2, tile.num_stages if device.pipelines else 2)
+    stages = max(2, tile.num_stages) if device.async_copy else 2
     stored = kernel.stores(shape, device.element_bytes, tiles_m, tiles_n)
     store = stored / tiles / p.store_bytes_per_clock
 
@@ -131,11 +143,17 @@ def cost(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel, p: Parame
         units = overlapped(p.overlap, multiply(blocks), step.shared, step.issue, load) + step.spill
         alone = overlapped(p.overlap, multiply(1), step.shared, step.issue) + step.spill + p.step_cycles
         # With two stages a load starts only when its buffer is free; more start it whole steps ahead.
-        alone = alone + p.latency_cycles if stages == 2 else max(alone, load, p.latency_cycles / (stages - 1))
+        if stages == 2:
+            alone += p.latency_cycles
+        else:
+            alone = max(alone, load, p.latency_cycles / (stages - 1))
         return overlapped(2 * p.overlap, blocks * (steps * units + store), steps * alone + store + p.block_cycles)
 
     full_waves, rest = divmod(per_sm, step.resident_blocks)
-    busy_us = (full_waves * wave_cycles(step.resident_blocks) + (rest and wave_cycles(rest))) / device.mhz
+    busy_cycles = full_waves * wave_cycles(step.resident_blocks)
+    if rest:
+        busy_cycles += wave_cycles(rest)
+    busy_us = busy_cycles / device.mhz
     dram_rate = device.dram_bytes_per_us * _DRAM_EFFICIENCY
     dram_load_us = _dram_bytes(device, shape, tiles_m) / dram_rate
     time_us = p.launch_us + overlapped(2 * p.overlap, busy_us, dram_load_us + stored / dram_rate)

@@ -1,12 +1,9 @@
-"""Choosing tiles: candidates, pruning and ranking, alone or as hooks for `triton.autotune`."""
+"""Choosing tiles: candidates, pruning and ranking."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from itertools import product
-from typing import Any
 
-from topology.cost.limits import dtype_name, limits
 from topology.cost.matmul import tiled
 from topology.cost.matmul.problem import Device, GemmShape, Kernel, Tile, device_of, shape_of, whole_number
 from topology.model.devices import Gpu
@@ -17,36 +14,54 @@ _LARGE = GemmShape(8192, 8192, 8192)
 
 
 def candidate_tiles(kind: str = "all") -> list[Tile]:
-    """Tiles worth trying for "compute"-bound shapes, for "io"-bound ones (a small m), or for "all"."""
+    """List the tiles that are worth trying in a Triton matmul.
+
+    Args:
+        kind: "compute" for compute-bound shapes, "io" for those with a small m, or "all".
+
+    Returns:
+        The tiles, whether or not they fit a given GPU.
+
+    Raises:
+        TopologyError: There is no such kind.
+
+    Example:
+        >>> import topology
+        >>> topology.candidate_tiles("io")[0]
+        Tile(block_m=16, block_n=32, block_k=32, num_warps=2, num_stages=2)
+    """
     if kind not in ("all", "compute", "io"):
         raise TopologyError(f"the kind of candidates is all, compute or io, not {kind!r}")
-    # Each thread gets 32 to 128 accumulators: fewer cannot hide latency, and more spill.
-    compute = [
-        Tile(m, n, k, warps, stages)
-        for m, n, k, warps, stages in product(
-            (64, 128, 256), (32, 64, 128, 256), (32, 64, 128), (2, 4, 8), (2, 3, 4, 5)
-        )
-        if 32 <= m * n // (32 * warps) <= 128
-    ]
-    io = [
-        Tile(m, n, k, 2 if n <= 64 else 4, stages)
-        for m, n, k, stages in product((16, 32), (32, 64, 128, 256), (32, 64, 128), range(2, 7))
-    ]
-    return compute * (kind != "io") + io * (kind != "compute")
+    tiles = []
+    if kind in ("all", "compute"):
+        blocks = product((64, 128, 256), (32, 64, 128, 256), (32, 64, 128))
+        for (m, n, k), warps, stages in product(blocks, (2, 4, 8), (2, 3, 4, 5)):
+            accumulators_per_thread = m * n // (32 * warps)
+            if 32 <= accumulators_per_thread <= 128:  # fewer cannot hide latency, and more spill
+                tiles.append(Tile(m, n, k, warps, stages))
+    if kind in ("all", "io"):
+        for m, n, k, stages in product((16, 32), (32, 64, 128, 256), (32, 64, 128), range(2, 7)):
+            warps = 2 if n <= 64 else 4
+            tiles.append(Tile(m, n, k, warps, stages))
+    return tiles
 
 
-def _time_us(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel) -> float:
+def tile_time_us(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel) -> float:
+    """The time of a kernel with this tile, by its generation's parameters."""
     return tiled.cost(device, shape, tile, kernel, tiled.parameters_of(device.generation)).time_us
 
 
-def _prune(device: Device, shape: GemmShape, tiles: Iterable[Tile], kernel: Kernel) -> list[Tile]:
+def pruned(device: Device, shape: GemmShape, tiles: Iterable[Tile], kernel: Kernel) -> list[Tile]:
     """Those that can run and, of those that differ only in stages, the best. The fastest come first."""
     fitting = [tile for tile in dict.fromkeys(tiles) if not tiled.obstacle(device, tile, kernel)]
-    fitting.sort(key=lambda tile: (_time_us(device, shape, tile, kernel), abs(tile.num_stages - 2)))
-    kept: dict[Tile, list[Tile]] = {}
+    fitting.sort(key=lambda tile: (tile_time_us(device, shape, tile, kernel), abs(tile.num_stages - 2)))
+    by_other_fields: dict[Tile, list[Tile]] = {}
     for tile in fitting:
-        kept.setdefault(replace(tile, num_stages=1), []).append(tile)
-    survivors = {tile for group in kept.values() for tile in group[: _STAGE_COUNTS_KEPT if device.pipelines else 1]}
+        by_other_fields.setdefault(replace(tile, num_stages=1), []).append(tile)
+    stage_counts_kept = _STAGE_COUNTS_KEPT if device.async_copy else 1
+    survivors = set()
+    for group in by_other_fields.values():
+        survivors.update(group[:stage_counts_kept])
     if not survivors:
         raise TopologyError(f"no tile fits the GPU's {device.shared_bytes_per_block >> 10} KiB and the cap on warps")
     return [tile for tile in fitting if tile in survivors]
@@ -63,14 +78,36 @@ def best_tiles(
     tiles: Iterable[Tile] | None = None,
     kernel: Kernel | None = None,
 ) -> list[Tile]:
-    """The tiles worth timing, the most promising first: of `tiles`, or of `candidate_tiles()`.
+    """Rank the tiles that are worth timing for one shape on one GPU.
 
     Tiles go if they need too much shared memory or too many warps, or if other stage counts do better.
+
+    Args:
+        gpu: A GPU of a document, or a catalogue model such as "H100-SXM".
+        m: The rows of x and of the result.
+        n: The columns of the result.
+        k: The length of the sums.
+        dtype: The operands' type: a name such as "bf16", or a framework's dtype.
+        top_k: The most tiles to return, or None for all.
+        tiles: The tiles to choose from. By default, `candidate_tiles()`.
+        kernel: How a fused kernel differs from a plain matmul.
+
+    Returns:
+        The tiles, the most promising first.
+
+    Raises:
+        TopologyError: An argument is not valid, or no tile can run.
+        MissingFigureError: A figure of the GPU is unknown.
+
+    Example:
+        >>> import topology
+        >>> len(topology.best_tiles("H100-SXM", 4096, 4096, 4096, top_k=3))
+        3
     """
     candidates = candidate_tiles() if tiles is None else list(tiles)
     if not candidates or not all(isinstance(tile, Tile) for tile in candidates):
         raise TopologyError("`tiles` must hold one or more Tiles")
-    ranked = _prune(device_of(gpu, dtype), shape_of(m, n, k), candidates, kernel or Kernel())
+    ranked = pruned(device_of(gpu, dtype), shape_of(m, n, k), candidates, kernel or Kernel())
     return ranked if top_k is None else ranked[: whole_number("top_k", top_k)]
 
 
@@ -84,73 +121,27 @@ def best_tile(
     tiles: Iterable[Tile] | None = None,
     kernel: Kernel | None = None,
 ) -> Tile:
-    """The one tile to use when tuning is off. Without a shape, it is for a large product."""
-    return best_tiles(gpu, m, n, k, dtype, top_k=1, tiles=tiles, kernel=kernel)[0]
+    """Choose the one tile to use when tuning is off. Without a shape, it is for a large product.
 
+    Args:
+        gpu: A GPU of a document, or a catalogue model such as "H100-SXM".
+        m: The rows of x and of the result.
+        n: The columns of the result.
+        k: The length of the sums.
+        dtype: The operands' type: a name such as "bf16", or a framework's dtype.
+        tiles: The tiles to choose from. By default, `candidate_tiles()`.
+        kernel: How a fused kernel differs from a plain matmul.
 
-def prune_configs_by(
-    gpu: Gpu | str | None = None,
-    *,
-    sizes: Sequence[str] = ("M", "N", "K"),
-    blocks: Sequence[str] = ("BLOCK_M", "BLOCK_N", "BLOCK_K"),
-    dtype: object = None,
-    top_k: float = 10,
-    kernel: Kernel | None = None,
-) -> dict[str, Any]:
-    """The `prune_configs_by` argument of `triton.autotune`.
+    Returns:
+        The tile with the least predicted time.
 
-    `sizes` and `blocks` name the kernel's arguments for m, n and k. Without a `dtype`, that of its first
-    tensor is used. Without a `gpu`, this process's first is looked up when the kernel first runs.
+    Raises:
+        TopologyError: An argument is not valid, or no tile can run.
+        MissingFigureError: A figure of the GPU is unknown.
+
+    Example:
+        >>> import topology
+        >>> topology.best_tile("H100-SXM", tiles=[topology.Tile(16, 32, 32), topology.Tile(128, 128, 64)])
+        Tile(block_m=128, block_n=128, block_k=64, num_warps=4, num_stages=3)
     """
-    if len(sizes) != 3 or len(blocks) != 3 or isinstance(sizes, str) or isinstance(blocks, str):
-        raise TopologyError("sizes and blocks each name three arguments of the kernel: for m, n and k")
-    if not isinstance(top_k, int | float) or top_k <= 0:
-        raise TopologyError(f"top_k is a number of configurations, or a share of them, not {top_k!r}")
-    if gpu is not None:  # so that a typing error shows now, and not at the first launch
-        limits(gpu)
-    if dtype is not None:
-        dtype_name(dtype)
-    fused, find_gpu = kernel or Kernel(), _this_gpu if gpu is None else lambda: (gpu, None)
-
-    def problem(arguments: Mapping[str, Any]) -> tuple[Device, GemmShape]:
-        found, partition = find_gpu()
-        # An empty batch is a valid launch, and any tile will do for it.
-        shape = shape_of(*(size or 1 for size in _values(arguments, sizes)))
-        return device_of(found, dtype or _first_dtype(arguments), partition=partition), shape
-
-    def tile_of(arguments: Mapping[str, Any]) -> Tile:
-        return Tile(*_values(arguments, (*blocks, "num_warps", "num_stages")))
-
-    def early_config_prune(configs: Sequence[Any], named_args: Mapping[str, Any], /, **keywords: Any) -> list[Any]:
-        arguments = {**named_args, **keywords}
-        tiles = [tile_of(arguments | config.all_kwargs()) for config in configs]
-        kept = set(_prune(*problem(arguments), tiles, fused))
-        return [config for config, tile in zip(configs, tiles) if tile in kept]
-
-    def perf_model(**arguments: Any) -> float:
-        return _time_us(*problem(arguments), tile_of(arguments), fused) / 1000  # Triton counts milliseconds
-
-    return {"early_config_prune": early_config_prune, "perf_model": perf_model, "top_k": top_k}
-
-
-def _values(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
-    if missing := [name for name in names if name not in arguments]:
-        raise TopologyError(f"the kernel has no argument {missing[0]}; name its own with `sizes` and `blocks`")
-    return [arguments[name] for name in names]
-
-
-def _first_dtype(arguments: Mapping[str, Any]) -> object:
-    for value in arguments.values():
-        if hasattr(value, "dtype") and hasattr(value, "data_ptr"):
-            return value.dtype
-    raise TopologyError("the kernel has no tensor argument to take a dtype from; give `dtype`")
-
-
-@cache
-def _this_gpu() -> tuple[Gpu | str, str | None]:
-    from topology.host.detection import discover
-
-    t = discover()
-    if not t.ranks:
-        raise TopologyError("this process has no GPU; name a model, such as gpu='H100-SXM'")
-    return t.hosts[0].layout.gpu_by_id[t.ranks[0].gpu], t.ranks[0].partition
+    return best_tiles(gpu, m, n, k, dtype, top_k=1, tiles=tiles, kernel=kernel)[0]
