@@ -5,11 +5,11 @@ import os
 import shlex
 import signal
 import socket
+from typing import NamedTuple
 
 from topology.cli import inputs
 from topology.cluster.launchers import Launch, find_launch
 from topology.export.binding import Binding, binding
-from topology.host.build import View
 from topology.host.detection import view_of
 from topology.host.visibility import LOST, runtime_of, visible_on
 from topology.model.cabling import match_names
@@ -24,7 +24,20 @@ from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
 
 
+class _RankGpu(NamedTuple):
+    """The GPU that the calling rank is to use.
+
+    Attributes:
+        document: Its host alone, with this GPU as the only rank.
+        ordinal: Its place among the GPUs that the process sees, or None if it is not one of them.
+    """
+
+    document: Topology
+    ordinal: int | None
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.usage = "%(prog)s [options] [FILE] [-- COMMAND ...]"
     inputs.add_file(parser)
     add = parser.add_argument
@@ -34,81 +47,110 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Find the rank's binding, and print it or become the command that follows `--`."""
     launch = find_launch(os.environ)
-    t, ordinal = _from_file(args, launch) if args.files else _from_machine(args, launch)
-    found = binding(t, 0, os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None)
-    found = found._replace(environment=_with_selection(found, t, ordinal, args.keep_visible))
+    chosen = _gpu_from_file(args, launch) if args.files else _gpu_from_machine(args, launch)
+    cpuset = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    found = binding(chosen.document, rank=0, allowed_cpus=cpuset)
+    found = found._replace(environment=_environment(found, chosen, args.keep_visible))
     if args.files and not found.uuid and not args.keep_visible:
         warn(f"the file has no UUID for {found.gpu}, so it is selected by number; without a FILE, that is not guessed")
     if args.rest:
-        _become(args.rest, found)
+        _exec_bound(args.rest, found)
     elif args.json:
         inputs.emit_json(found._asdict())
     else:
-        print("\n".join(f"export {name}={shlex.quote(printable(value))}" for name, value in found.environment.items()))
+        for name, value in found.environment.items():
+            print(f"export {name}={shlex.quote(printable(value))}")
 
 
-def _ordinal(args: argparse.Namespace, launch: Launch | None, devices: int) -> int:
-    """The rank's place among the GPUs that it sees."""
-    if not devices:
+def _ordinal(args: argparse.Namespace, launch: Launch | None, gpu_count: int) -> int:
+    """The place of the rank's GPU among those that it can choose from."""
+    if gpu_count == 0:
         raise TopologyError("this process has no GPU to bind to")
-    if args.local_rank is not None:
-        ordinal: int | None = args.local_rank
-    elif launch is None and devices > 1 and os.environ.get("LOCAL_RANK", "").isdecimal():
-        ordinal = int(os.environ["LOCAL_RANK"])
-    elif launch is None or launch.world_size == 1 or devices == 1:
-        ordinal = launch.selected[0] if launch and launch.selected and devices > 1 else 0
-    else:
-        ordinal = launch.selected[0] if launch.selected else launch.local_rank
+    ordinal: int | None = args.local_rank
+    if ordinal is None:
+        ordinal = _launcher_ordinal(launch, gpu_count)
     if ordinal is None:
         raise TopologyError("the launcher gives no local rank; set LOCAL_RANK or --local-rank")
-    if not 0 <= ordinal < devices:
-        raise TopologyError(f"there is no GPU for local rank {ordinal}: this process sees {devices}")
+    if not 0 <= ordinal < gpu_count:
+        raise TopologyError(f"there is no GPU for local rank {ordinal}: this process sees {gpu_count}")
     return ordinal
 
 
-def _from_machine(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int]:
+def _launcher_ordinal(launch: Launch | None, gpu_count: int) -> int | None:
+    """Which GPU the launcher or the environment means the rank to have, if they say."""
+    if gpu_count == 1:
+        return 0
+    if launch is None:
+        local_rank = os.environ.get("LOCAL_RANK", "")
+        return int(local_rank) if local_rank.isdecimal() else 0
+    if launch.selected:
+        return launch.selected[0]
+    if launch.world_size == 1:
+        return 0
+    return launch.local_rank
+
+
+def _gpu_from_machine(args: argparse.Namespace, launch: Launch | None) -> _RankGpu:
+    """Detect this machine, and choose among the GPUs that the process sees."""
     with LiveSystem(Deadline(DEFAULT_TIMEOUT_S)) as system:
-        view: View = view_of(system)
-    if view.host.problems and not set(view.visible) - {LOST}:
+        view = view_of(system)
+    none_answered = all(device == LOST for device in view.visible)
+    if view.host.problems and none_answered:
         raise IncompleteError(view.host.problems[0].message)
     ordinal = _ordinal(args, launch, len(view.visible))
-    return inputs.with_assumptions(_using(view.host, view.visible[ordinal]), args), ordinal
+    document = _document_of_one_rank(view.host, view.visible[ordinal])
+    return _RankGpu(inputs.with_assumptions(document, args), ordinal)
 
 
-def _using(host: Host, device: str) -> Topology:
+def _gpu_from_file(args: argparse.Namespace, launch: Launch | None) -> _RankGpu:
+    """Look the rank up by its host and local rank, which hold for any later job on the same hosts."""
+    t = inputs.subject(args)
+    host = _this_host(t)
+    visible = visible_on(host, os.environ)
+    # The job's own choice of GPUs stands, and a lost GPU keeps its place.
+    job_has_chosen = any(name in os.environ for name in runtime_of(host.layout.gpus).selectors)
+    if job_has_chosen or (LOST in visible and host.problems):
+        candidates = list(visible)
+    else:
+        candidates = [device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == host.name]
+    device = candidates[_ordinal(args, launch, len(candidates))]
+    ordinal = visible.index(device) if device in visible else None
+    return _RankGpu(_document_of_one_rank(host, device), ordinal)
+
+
+def _this_host(t: Topology) -> Host:
+    """The document's host that this process runs on. A document of one host fits any."""
+    if len(t.hosts) == 1:
+        return t.hosts[0]
+    hostname = os.environ.get("GPUTOPO_HOSTNAME") or socket.gethostname()
+    matches = match_names([hostname], (host.name for host in t.hosts))
+    if hostname not in matches:
+        raise TopologyError(f"the document has no host called {hostname}; set GPUTOPO_HOSTNAME")
+    return t.host(matches[hostname])
+
+
+def _document_of_one_rank(host: Host, device: str) -> Topology:
     if device == LOST:
         cause = host.problems[0].message if host.problems else "the document lacks it"
         raise IncompleteError(f"this rank's GPU is lost: {cause}")
     return assemble([host.replace(processes=(Process(devices=(device,)),))])
 
 
-def _from_file(args: argparse.Namespace, launch: Launch | None) -> tuple[Topology, int | None]:
-    """The rank is looked up by its host and local rank, which hold for any later job on the same hosts."""
-    t = inputs.subject(args)
-    here = os.environ.get("GPUTOPO_HOSTNAME") or socket.gethostname()
-    name = t.hosts[0].name if len(t.hosts) == 1 else match_names([here], (host.name for host in t.hosts)).get(here)
-    if name is None:
-        raise TopologyError(f"the document has no host called {here}; set GPUTOPO_HOSTNAME")
-    host = t.host(name)
-    visible = visible_on(host, os.environ)
-    in_use = [device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == name]
-    # The job's own choice of GPUs stands, and a lost GPU keeps its place.
-    has_chosen = any(name in os.environ for name in runtime_of(host.layout.gpus).selectors)
-    choices = visible if has_chosen or (LOST in visible and host.problems) else in_use
-    device = choices[_ordinal(args, launch, len(choices))]
-    return _using(host, device), visible.index(device) if device in visible else None
-
-
-def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visible: bool) -> dict[str, str]:
+def _environment(found: Binding, chosen: _RankGpu, keep_visible: bool) -> dict[str, str]:
+    """The binding's variables: with one that hides every other GPU, or under `keep_visible` with none that does."""
     variables = dict(found.environment)
-    runtime = vendor_named(t.host(found.host).layout.gpu_by_id[found.gpu].vendor).runtime
+    gpu = chosen.document.host(found.host).layout.gpu_by_id[found.gpu]
+    runtime = vendor_named(gpu.vendor).runtime
     if keep_visible:
         return {name: value for name, value in variables.items() if name not in runtime.selectors}
-    if not variables.keys() & set(runtime.selectors):
+
+    if variables.keys().isdisjoint(runtime.selectors):  # the binding could not select it by UUID
         index = int(found.gpu.removeprefix("gpu"))
-        variables |= runtime.select_by_number(Selection(index, found.partition, found.uuid, ordinal, os.environ))
-    if not variables.keys() & set(runtime.selectors):
+        selection = Selection(index, found.partition, found.uuid, chosen.ordinal, os.environ)
+        variables.update(runtime.select_by_number(selection))
+    if variables.keys().isdisjoint(runtime.selectors):
         device = device_id(found.gpu, found.partition)
         raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
     if "FLAGS_selected_gpus" in os.environ:
@@ -116,12 +158,16 @@ def _with_selection(found: Binding, t: Topology, ordinal: int | None, keep_visib
     return variables
 
 
-def _become(command: list[str], found: Binding) -> None:
-    """Memory follows the CPUs, since Linux allocates on the node that first touches a page."""
+def _exec_bound(command: list[str], found: Binding) -> None:
+    """Replace this process with the command, on the binding's CPUs and with its variables.
+
+    Memory follows the CPUs, since Linux allocates on the node that first touches a page.
+    """
     if found.cpus and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, found.cpus)
-    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would inherit that
-        signal.signal(getattr(signal, name), signal.SIG_DFL)
+    # Python ignores these two signals, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, os.environ | found.environment)
     except OSError as error:

@@ -1,9 +1,13 @@
 """`check`: find faults. It exits with 1 on an error, so that it can gate a job."""
 
 import argparse
+from collections import Counter
+
+from rich.console import Console
 
 from topology.cli import inputs
 from topology.health import check, rule_names
+from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.hostlists import compress
 from topology.render import terminal
@@ -13,6 +17,7 @@ _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     inputs.add_file(parser)
     parser.add_argument(
         "--ignore",
@@ -26,27 +31,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the findings, and return 1 if any of them is an error."""
     t = inputs.subject(args)
     findings = [finding for finding in check(t) if finding.rule not in args.ignore]
     if args.json:
         inputs.emit_json([finding._asdict() | {"message": finding.message} for finding in findings])
     else:
-        gpus = sum(len(host.layout.gpus) for host in t.hosts)
-        _print(findings, f"{counted(len(t.hosts), 'host')} with {counted(gpus, 'GPU')}")
-    return int(any(finding.severity == "error" for finding in findings))
+        out = terminal.console()
+        for finding, hosts in _hosts_by_finding(findings).items():
+            _print_finding(out, finding, hosts)
+        out.print(_closing_line(t, findings))
+    has_error = any(finding.severity == "error" for finding in findings)
+    return 1 if has_error else 0
 
 
-def _print(findings: list[Finding], subject: str) -> None:
-    """The same finding on many hosts is printed once."""
-    out = terminal.console()
-    alike: dict[Finding, list[str]] = {}
+def _hosts_by_finding(findings: list[Finding]) -> dict[Finding, list[str]]:
+    """Group the findings that differ only in their host, so that each is printed once."""
+    hosts_by_finding: dict[Finding, list[str]] = {}
     for finding in findings:
-        alike.setdefault(finding._replace(host=None), []).extend([finding.host] if finding.host else [])
-    for finding, names in alike.items():
-        title = terminal.text(f"{finding.severity}: ", _COLOURS[finding.severity])
-        where = listed(compress(names), finding.device, separator="/")
-        out.print(title + terminal.text(listed(where, f"[{finding.rule}]", separator=" ")))
-        terminal.print_pairs(out, (("Seen", finding.evidence), ("Effect", finding.effect), ("Try", finding.advice)))
-        out.print()
-    counts = ((sum(finding.severity == severity for finding in findings), severity) for severity in SEVERITIES)
-    out.print(f"{subject} checked: {listed(*(n and counted(n, s) for n, s in counts)) or 'no findings'}")
+        hosts = hosts_by_finding.setdefault(finding._replace(host=None), [])
+        if finding.host:
+            hosts.append(finding.host)
+    return hosts_by_finding
+
+
+def _print_finding(out: Console, finding: Finding, hosts: list[str]) -> None:
+    severity = terminal.text(f"{finding.severity}: ", _COLOURS[finding.severity])
+    where = listed(compress(hosts), finding.device, separator="/")
+    title = listed(where, f"[{finding.rule}]", separator=" ")
+    out.print(severity + terminal.text(title))
+    terminal.print_pairs(out, [("Seen", finding.evidence), ("Effect", finding.effect), ("Try", finding.advice)])
+    out.print()
+
+
+def _closing_line(t: Topology, findings: list[Finding]) -> str:
+    """What was checked and found, as in "2 hosts with 16 GPUs checked: 1 error, 3 warnings"."""
+    gpus = sum(len(host.layout.gpus) for host in t.hosts)
+    counts = Counter[str](finding.severity for finding in findings)
+    totals = [counted(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
+    outcome = ", ".join(totals) or "no findings"
+    return f"{counted(len(t.hosts), 'host')} with {counted(gpus, 'GPU')} checked: {outcome}"

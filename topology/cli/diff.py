@@ -8,6 +8,7 @@ from topology.model.names import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("before", metavar="A", help="a document, or evidence about one host")
     parser.add_argument("after", metavar="B", nargs="?", help="the same (default: this machine)")
     inputs.add_assume(parser)
@@ -15,10 +16,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sides = ([args.before], [args.after] if args.after else [])
-    changes = diff(*(inputs.with_assumptions(inputs.open_files(paths), args) for paths in sides))
+    """Print the changes, and return 1 if there are any."""
+    before = inputs.with_assumptions(inputs.open_files([args.before]), args)
+    after = inputs.with_assumptions(inputs.open_files([args.after] if args.after else []), args)
+    changes = diff(before, after)
     if args.json:
         inputs.emit_json([change._asdict() for change in changes])
+    elif changes:
+        for change in changes:
+            print(printable(change))
     else:
-        print("\n".join(map(printable, changes)) or "no differences")
-    return int(bool(changes))
+        print("no differences")
+    return 1 if changes else 0

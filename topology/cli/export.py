@@ -8,6 +8,7 @@ from topology.model.errors import TopologyError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     inputs.add_file(parser)
     add = parser.add_argument
     add("--to", required=True, choices=export.FORMATS, metavar="FORMAT", help=", ".join(export.FORMATS))
@@ -18,10 +19,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Write the document, or one of its hosts, in the chosen format."""
     t = inputs.subject(args)
     if args.host:
         t = inputs.one_host(t, args.host)
-    if args.remap and args.to != "nccl-xml":
-        raise TopologyError("--remap goes with --to nccl-xml")
-    options = {"remap": dict(pair.partition("=")[::2] for pair in args.remap)} if args.remap else {}
-    inputs.emit(export.chunks(t, args.to, allow_incomplete=args.allow_incomplete, **options), args.out)
+    options = {}
+    if args.remap:
+        if args.to != "nccl-xml":
+            raise TopologyError("--remap goes with --to nccl-xml")
+        options["remap"] = _addresses_by_device(args.remap)
+    pieces = export.chunks(t, args.to, allow_incomplete=args.allow_incomplete, **options)
+    inputs.emit(pieces, args.out)
+
+
+def _addresses_by_device(pairs: list[str]) -> dict[str, str]:
+    """Split each DEVICE=ADDRESS. The export checks both halves."""
+    addresses = {}
+    for pair in pairs:
+        device, _, address = pair.partition("=")
+        addresses[device] = address
+    return addresses

@@ -19,8 +19,12 @@ from topology.model.storage import MAX_DOCUMENT_BYTES, chunks, is_document, load
 if TYPE_CHECKING:
     from topology.model.fabric import Fabric
 
+_MOST_PROBLEMS_SHOWN = 5
+_INCOMPLETE_STATUS = 3
+
 
 def add_file(parser: argparse.ArgumentParser) -> None:
+    """Add FILE and --assume, which `subject` reads."""
     parser.add_argument(
         "files",
         nargs="*",
@@ -31,6 +35,7 @@ def add_file(parser: argparse.ArgumentParser) -> None:
 
 
 def add_assume(parser: argparse.ArgumentParser) -> None:
+    """Add --assume, which `assumptions` and `with_assumptions` read."""
     parser.add_argument(
         "--assume",
         action="append",
@@ -41,20 +46,28 @@ def add_assume(parser: argparse.ArgumentParser) -> None:
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
+    """Add --json."""
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_fabric(parser: argparse.ArgumentParser) -> None:
+    """Add --fabric, which `fabric` reads."""
     parser.add_argument(
         "--fabric", action="append", metavar="F", help="ibnetdiscover output, Slurm's topology, or Kubernetes nodes"
     )
 
 
 def assumptions(args: argparse.Namespace) -> dict[str, Any]:
-    """Checked at once, so that a typing error does not cost a whole gathering."""
-    if malformed := [pair for pair in args.assume if "=" not in pair]:
-        raise TopologyError(f"--assume takes KEY=VALUE, not {malformed[0]!r}")
-    facts = dict(pair.split("=", 1) for pair in args.assume)
+    """The values of --assume by their keys.
+
+    They are checked at once, so that a typing error does not cost a whole gathering.
+    """
+    facts = {}
+    for pair in args.assume:
+        if "=" not in pair:
+            raise TopologyError(f"--assume takes KEY=VALUE, not {pair!r}")
+        key, value = pair.split("=", 1)
+        facts[key] = value
     if facts:
         from topology.cluster.assumptions import parse_assumptions
 
@@ -63,6 +76,7 @@ def assumptions(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def with_assumptions(t: Topology, args: argparse.Namespace) -> Topology:
+    """The document with its gaps filled from --assume."""
     if not args.assume:
         return t
     from topology.cluster.assumptions import assume
@@ -71,9 +85,10 @@ def with_assumptions(t: Topology, args: argparse.Namespace) -> Topology:
 
 
 def fabric(args: argparse.Namespace) -> "Fabric | None":
+    """The fabric that --fabric describes, if it was given."""
     if not args.fabric:
         return None
-    if args.fabric[1:]:
+    if len(args.fabric) > 1:
         raise TopologyError("--fabric takes one description; a document has one fabric")
     from topology.sources.fabric import read_fabric
 
@@ -81,52 +96,59 @@ def fabric(args: argparse.Namespace) -> "Fabric | None":
 
 
 def open_files(paths: Sequence[str]) -> Topology:
-    """A document, the host that evidence describes, or with no path this machine."""
+    """Open a document, or the evidence about one host. With no path, detect this machine."""
     content = None
     if len(paths) == 1 and not os.path.isdir(paths[0]):
         content = read_file(paths[0], MAX_DOCUMENT_BYTES)  # read once, since it may be a pipe
         if is_document(content):
             return loads(content, paths[0])
 
-    from topology.host import detection
+    from topology.host import detection  # only now, since a document needs none of the readers
 
     if content is not None:
-        return assemble([detection.view_in(content, "standard input" if paths[0] == "-" else paths[0]).host])
-    return detection.read(*paths) if paths else detection.discover()
+        source = "standard input" if paths[0] == "-" else paths[0]
+        return assemble([detection.view_in(content, source).host])
+    if paths:
+        return detection.read(*paths)
+    return detection.discover()
 
 
 def subject(args: argparse.Namespace) -> Topology:
-    """What a reporting command is about."""
-    assumptions(args)
+    """What a reporting command is about: its FILE or this machine, with the assumptions applied."""
+    assumptions(args)  # a bad one is refused before anything is read
     return with_assumptions(open_files(args.files), args)
 
 
 def one_host(t: Topology, name: str) -> Topology:
     """A document of one host, in which the GPUs in use have no launcher ranks."""
-    devices = [device_id(r.gpu, r.partition) for r in t.ranks if r.host == name]
-    return assemble([t.host(name).replace(processes=(Process(devices=tuple(devices)),))])
+    devices = tuple(device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == name)
+    host = t.host(name).replace(processes=(Process(devices=devices),))
+    return assemble([host])
 
 
 def status_of(t: Topology) -> int:
-    """For a command that has reported on a document: 3, with a warning, if that was incomplete."""
-    for problem in t.problems[:5]:
+    """The exit status of a command that has reported on a document: 3, with warnings, if that was incomplete."""
+    for problem in t.problems[:_MOST_PROBLEMS_SHOWN]:
         warn(f"incomplete: {problem}")
-    return 3 if t.problems else 0
+    return _INCOMPLETE_STATUS if t.problems else 0
 
 
 def emit(pieces: Iterable[str], out: str | None) -> None:
-    if out in (None, "-"):
+    """Write text to a file, or to standard output if `out` is None or "-"."""
+    if out is None or out == "-":
         sys.stdout.writelines(pieces)
         sys.stdout.flush()
     else:
-        write_file(out or "", pieces)
+        write_file(out, pieces)
 
 
 def emit_json(value: object) -> None:
+    """Print a value as JSON."""
     print(json.dumps(value, indent=1))
 
 
 def partial_path(out: str) -> str:
+    """Where an incomplete result goes in place of `out`. Standard output stays as it is."""
     return out if out == "-" else f"{out}.partial"
 
 
@@ -134,7 +156,10 @@ def store(t: Topology, out: str, to: str = "gputopo") -> None:
     """Write a complete result. A `.partial` file of an earlier run would now mislead, and goes."""
     from topology import export
 
-    emit(chunks(t) if to == "gputopo" else export.chunks(t, to, allow_incomplete=True), out)
+    if to == "gputopo":
+        emit(chunks(t), out)
+    else:
+        emit(export.chunks(t, to, allow_incomplete=True), out)
     if out != "-":
         with suppress(OSError):
             os.unlink(partial_path(out))

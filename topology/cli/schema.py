@@ -7,8 +7,9 @@ from topology.model.storage import json_schema
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no options."""
+    """Add nothing, since the command has no arguments."""
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the schema."""
     emit_json(json_schema())

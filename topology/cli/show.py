@@ -9,6 +9,7 @@ from topology.render import summary, terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     inputs.add_file(parser)
     add = parser.add_argument
     add("--host", metavar="NAME", help="this host alone (default: the matrix is of the commonest layout)")

@@ -1,7 +1,7 @@
 """`synth`: a cluster that you do not own yet."""
 
 import argparse
-from typing import get_args
+from typing import Any, get_args
 
 from topology.cli import inputs
 from topology.cluster.synthesis import FabricShape, multiply, synthesize
@@ -9,11 +9,12 @@ from topology.hardware.datasheets import Wiring
 from topology.model.devices import Network
 from topology.model.errors import TopologyError
 
-_OF_A_HOST = ("gpus_per_host", "wiring", "nics_per_host", "nic_gbit_s", "network")
-_OF_THE_CLUSTER = ("hosts", "nvlink_domain_hosts", "fabric", "hosts_per_leaf", "oversubscription")
+_HOST_OPTIONS = ("gpus_per_host", "wiring", "nics_per_host", "nic_gbit_s", "network")
+_CLUSTER_OPTIONS = ("hosts", "nvlink_domain_hosts", "fabric", "hosts_per_leaf", "oversubscription")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--gpu", metavar="MODEL", help="a catalogue model")
     add("--like", metavar="FILE", help="a real host to multiply: a document or evidence")
@@ -35,11 +36,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    given = {name: getattr(args, name) for name in (*_OF_A_HOST, *_OF_THE_CLUSTER) if getattr(args, name) is not None}
+    """Build the cluster from a catalogue model or from a real host, and write its document."""
+    host_options = _given(args, _HOST_OPTIONS)
+    cluster_options = _given(args, _CLUSTER_OPTIONS)
     if args.gpu is not None:
-        t = inputs.with_assumptions(synthesize(args.gpu, **given), args)
-    elif conflicting := given.keys() & set(_OF_A_HOST):
-        raise TopologyError(f"--{min(conflicting).replace('_', '-')} goes with --gpu; --like copies a host as it is")
+        t = inputs.with_assumptions(synthesize(args.gpu, **host_options, **cluster_options), args)
+    elif host_options:
+        flag = "--" + min(host_options).replace("_", "-")
+        raise TopologyError(f"{flag} goes with --gpu; --like copies a host as it is")
     else:
-        t = multiply(inputs.with_assumptions(inputs.open_files([args.like]), args), **given)
+        template = inputs.with_assumptions(inputs.open_files([args.like]), args)
+        t = multiply(template, **cluster_options)
     inputs.store(t, args.out)
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    """Those of the options that the user set. The rest keep the defaults of the function that gets them."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

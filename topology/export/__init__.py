@@ -25,7 +25,31 @@ FORMATS = {
 
 
 def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False, **options: Any) -> Iterator[str]:
-    """A document in one of FORMATS, piece by piece. The only option is nccl-xml's `remap`."""
+    """Write a document in another tool's format piece by piece, so that a large result need not fit in memory.
+
+    Args:
+        t: The document.
+        to: The format, which is a key of `FORMATS`.
+        allow_incomplete: Export it although a driver, a GPU or a rank did not answer.
+        **options: The only one is nccl-xml's `remap`: by a device's id or PCI address, its address in a guest.
+
+    Returns:
+        Pieces of text to be written one after another. An error may come only as they are read.
+
+    Raises:
+        TopologyError: There is no such format, or the format cannot hold this document.
+        IncompleteError: The document is incomplete, and that was not allowed.
+        MissingFigureError: The format needs a figure that is unknown.
+
+    Example:
+        >>> import topology
+        >>> import sys
+        >>> from topology import export
+        >>> cluster = topology.synthesize("H100-SXM", hosts=2)
+        >>> sys.stdout.writelines(export.chunks(cluster, "hostfile"))
+        node0 slots=8
+        node1 slots=8
+    """
     from topology.model.document import require_complete
     from topology.model.errors import TopologyError
 
@@ -33,11 +57,33 @@ def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False, **options:
         raise TopologyError(f"there is no format {to!r}; there are {', '.join(FORMATS)}")
     if not allow_incomplete:
         require_complete(t, "; --allow-incomplete exports it anyway")
-    module, _, function = FORMATS[to].partition(":")
-    pieces: Iterator[str] = getattr(import_module(f"{__name__}.{module}"), function)(t, **options)
+    module_name, _, function_name = FORMATS[to].partition(":")
+    write_format = getattr(import_module(f"{__name__}.{module_name}"), function_name)
+    pieces: Iterator[str] = write_format(t, **options)
     return pieces
 
 
 def dumps(t: "Topology", to: str, *, allow_incomplete: bool = False, **options: Any) -> str:
-    """A document in one of FORMATS."""
+    """Write a document in another tool's format, as one string.
+
+    Args:
+        t: The document.
+        to: The format, which is a key of `FORMATS`.
+        allow_incomplete: Export it although a driver, a GPU or a rank did not answer.
+        **options: The only one is nccl-xml's `remap`: by a device's id or PCI address, its address in a guest.
+
+    Returns:
+        The whole text of the file.
+
+    Raises:
+        TopologyError: There is no such format, or the format cannot hold this document.
+        IncompleteError: The document is incomplete, and that was not allowed.
+        MissingFigureError: The format needs a figure that is unknown.
+
+    Example:
+        >>> import topology
+        >>> from topology import export
+        >>> export.dumps(topology.synthesize("H100-SXM"), "nccl-xml").splitlines()[0]
+        '<system version="1">'
+    """
     return "".join(chunks(t, to, allow_incomplete=allow_incomplete, **options))

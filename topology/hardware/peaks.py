@@ -10,13 +10,21 @@ from topology.model.vendor_table import known_vendors
 
 
 def rates_from_clocks(ops: Mapping[Dtype, float], sm_count: int | None, mhz: float | None) -> dict[str, float]:
+    """TFLOPS by dtype, to four digits, from the operations per SM and clock. Empty if a figure is unknown."""
     if not sm_count or not mhz:
         return {}
-    return {dtype: float(f"{sm_count * count * mhz / 1e6:.4g}") for dtype, count in ops.items()}
+    rates: dict[str, float] = {}
+    for dtype, per_sm_and_clock in ops.items():
+        tflops = sm_count * per_sm_and_clock * mhz / 1e6
+        rates[dtype] = float(f"{tflops:.4g}")
+    return rates
 
 
 def tensor_ops(arch: Architecture, rate_class: str) -> dict[Dtype, float]:
-    """Operations per SM and clock on tensor cores. The architecture alone does not fix them: some products are cut."""
+    """Operations per SM and clock on tensor cores, by dtype.
+
+    The architecture alone does not fix them: some products are cut down, as their rate class says.
+    """
     share = TENSOR_SHARES.get(rate_class, 1.0)
     ops = {dtype: count * share for dtype, count in arch.tensor_ops.items()}
     for vendor in known_vendors():
@@ -37,10 +45,11 @@ def rate_class_by_name(model: str | None) -> str:
 
 
 def datasheet_peaks(product: Product, basis: Basis = "catalogue") -> Peaks:
-    """Rates that the datasheet leaves out are worked out from its clocks."""
+    """The peaks that a product's datasheet gives. Rates that it leaves out are worked out from its clocks."""
     vector: dict[str, float] = {}
     tensor: dict[str, float] = {}
-    if arch := architecture(product.arch):
+    arch = architecture(product.arch)
+    if arch is not None:
         vector = rates_from_clocks(arch.vector_ops, product.sm_count, product.mhz)
         ops = tensor_ops(arch, product.rate_class)
         if product.rate_class == "capped":
@@ -52,7 +61,10 @@ def datasheet_peaks(product: Product, basis: Basis = "catalogue") -> Peaks:
 
 
 def derived_peaks(gpu: Gpu) -> Peaks | None:
-    """An upper bound: the driver's maximum clock can be a quarter above the rated one."""
+    """The peaks that follow from a GPU's architecture and its driver's figures, if those are known.
+
+    They are an upper bound: the driver's maximum clock can be a quarter above the rated one.
+    """
     arch = architecture(gpu.arch)
     if arch is None:
         return None
@@ -66,8 +78,12 @@ def derived_peaks(gpu: Gpu) -> Peaks | None:
 
 
 def reported_memory_gbyte_s(gpu: Gpu) -> float | None:
-    """From the bus width and the top clock; the current clock is lower at idle."""
+    """The memory bandwidth that follows from the driver's bus width and top clock.
+
+    The current clock would not do, since it is lower at idle.
+    """
     arch = architecture(gpu.arch)
-    if not (arch and gpu.memory_bus_bits and gpu.max_memory_mhz):
+    if arch is None or not gpu.memory_bus_bits or not gpu.max_memory_mhz:
         return None
-    return gpu.memory_bus_bits * gpu.max_memory_mhz * arch.memory_transfers / 8000
+    megabit_s = gpu.memory_bus_bits * gpu.max_memory_mhz * arch.memory_transfers
+    return megabit_s / 8000

@@ -4,6 +4,7 @@ _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def figure(value: float | None, unit: str = "") -> str:
+    """A number to four digits, or whole from 1,000 on, and its unit. An unknown one is "?"."""
     if value is None:
         return "?"
     digits = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
@@ -11,16 +12,23 @@ def figure(value: float | None, unit: str = "") -> str:
 
 
 def size(count_bytes: float | None) -> str:
+    """A size in the largest binary unit that it fills, as in "80 GiB". An unknown one is "?"."""
     if count_bytes is None:
         return "?"
-    power = min(max(int(count_bytes).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    power = 0
+    while power < len(_UNITS) - 1 and abs(count_bytes) >= 1024 ** (power + 1):
+        power += 1
     return f"{count_bytes / 1024**power:.4g} {_UNITS[power]}"
 
 
 def listed(*parts: object, separator: str = ", ") -> str:
-    """The parts that are there."""
+    """Join the parts, leaving out those that are None or empty."""
     return separator.join(str(part) for part in parts if part)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+    """A number and its noun: "1 host", "1,024 GPUs", "2 switches"."""
+    if number == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{ending}"
