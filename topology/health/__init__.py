@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from topology.health import cabling, identities, majority, nics, pcie, vendor_rules
+from topology.health import cabling, identities, majority, nics, pcie, vendor_rules, versions
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
@@ -24,7 +24,7 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     identities.shared_uuids,
     cabling.wrong_rail,
     cabling.slow_cables,
-    majority.other_versions,
+    versions.other_versions,
 )
 
 
@@ -50,11 +50,50 @@ def rule_names() -> list[str]:
 
 
 def check(t: Topology) -> list[Finding]:
-    """Errors are what is broken. What may be by design is a warning at most. The gravest come first."""
-    by_layout = {key: [found for rule in LAYOUT_RULES for found in rule(layout)] for key, layout in t.layouts.items()}
-    findings = [found._replace(host=host.name) for host in t.hosts for found in by_layout[host.layout.id]]
-    findings += (found for rule in CLUSTER_RULES for found in rule(t))
-    findings += majority.other_hardware(t, findings)
-    broken = {(found.host, found.device, found.rule) for found in findings if found.severity == "error"}
-    findings = [f for f in findings if f.severity == "error" or (f.host, f.device, f.rule) not in broken]
-    return sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), natural_order(found.host or "")))
+    """Find the faults in a machine or a cluster: lost GPUs, links that are down or slow, and hosts that differ.
+
+    An error is something broken. What may be by design is a warning at most.
+
+    Args:
+        t: The document, which may be incomplete.
+
+    Returns:
+        The findings, the gravest first and then by host. It is empty if no rule found anything.
+
+    Example:
+        >>> import topology
+        >>> finding = topology.check(topology.read("examples/matrix.txt"))[0]
+        >>> finding.severity, finding.rule, finding.device
+        ('warning', 'no-near-nic', 'gpu2')
+    """
+    findings = _layout_findings(t)
+    for rule in CLUSTER_RULES:
+        findings.extend(rule(t))
+    findings.extend(majority.other_hardware(t, findings))
+    return sorted(_without_superseded(findings), key=_gravest_first)
+
+
+def _layout_findings(t: Topology) -> list[Finding]:
+    by_layout: dict[str, list[Finding]] = {}
+    for layout_id, layout in t.layouts.items():
+        by_layout[layout_id] = []
+        for rule in LAYOUT_RULES:
+            by_layout[layout_id].extend(rule(layout))
+    findings: list[Finding] = []
+    for host in t.hosts:
+        findings.extend(found._replace(host=host.name) for found in by_layout[host.layout.id])
+    return findings
+
+
+def _without_superseded(findings: list[Finding]) -> list[Finding]:
+    """Drop a warning where the same rule has an error about the same device."""
+    errors = {(found.host, found.device, found.rule) for found in findings if found.severity == "error"}
+    kept = []
+    for found in findings:
+        if found.severity == "error" or (found.host, found.device, found.rule) not in errors:
+            kept.append(found)
+    return kept
+
+
+def _gravest_first(found: Finding) -> tuple[int, object]:
+    return SEVERITIES.index(found.severity), natural_order(found.host or "")

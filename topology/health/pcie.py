@@ -1,76 +1,106 @@
 """PCIe links and the shape of the tree. A link's generation here is never its idle one."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from topology.hardware.links import pcie_gbyte_s
-from topology.model.finding import Finding, loss
+from topology.model.finding import Finding, Severity, loss
 from topology.model.layout import Layout, Link
 from topology.routing.nics import NicChoice
 
 _FEWEST_FOR_A_GUESS = 4  # no real board puts this many GPUs on one host bridge without a switch
 
 
-def _mode(gen: int | None, width: int | None) -> str:
-    return f"PCIe {gen or '?'}.0 x{width or '?'}"
+class _Mode(NamedTuple):
+    """A PCIe link's generation and number of lanes."""
+
+    gen: int | None
+    width: int | None
+
+    def __str__(self) -> str:
+        return f"PCIe {self.gen or '?'}.0 x{self.width or '?'}"
+
+
+def _mode(link: Link) -> _Mode:
+    return _Mode(link.pcie_gen, link.pcie_width)
+
+
+def _rate(link: Link) -> float:
+    return link.bandwidth_gbyte_s or 0
 
 
 def degraded_links(layout: Layout) -> Iterator[Finding]:
-    """Worse than most of its siblings is an error. Merely below what its ends allow may be a narrow slot."""
-    families: dict[object, dict[str, Link]] = {}
+    """Report slow PCIe links.
+
+    One that is slower than most of its siblings is an error. One merely below what its ends allow is a warning,
+    since it may be in a narrow slot.
+    """
+    for siblings in _sibling_links(layout):
+        for name, link in siblings.items():
+            faster = [other for other in siblings.values() if _rate(other) > _rate(link)]
+            if len(faster) > len(siblings) / 2:
+                yield _degraded("error", name, link, "its siblings run at", _mode(faster[0]))
+            elif _rate(link) and (link.max_gen or link.max_width):
+                allowed = _Mode(link.max_gen or link.pcie_gen, link.max_width or link.pcie_width)
+                yield _degraded("warning", name, link, "it could run at", allowed)
+
+
+def _sibling_links(layout: Layout) -> list[dict[str, Link]]:
+    """The links that should be alike, by device: those of one model of GPU or compute NIC. A switch stands alone."""
     models = {gpu.id: gpu.product or gpu.model or gpu.pci_id for gpu in layout.gpus}
     models |= {nic.id: nic.pci_id for nic in layout.derive(NicChoice).of_role("compute")}
+    by_model: dict[tuple[str, str | None], dict[str, Link]] = {}
     for name, model in models.items():
-        if (link := layout.slot(name)) and link.basis != "assumed" and not link.unrated:
-            families.setdefault((layout.kinds[name], model), {})[name] = link
+        link = layout.slot(name)
+        if link and link.basis != "assumed" and not link.unrated:
+            by_model.setdefault((layout.kinds[name], model), {})[name] = link
+    groups = list(by_model.values())
     for node in layout.nodes:
         if node.kind == "pcie_switch" and node.id in layout.uplinks:
-            families[node.id] = {node.id: layout.uplinks[node.id]}
-    for links in families.values():
-        for name, link in links.items():
-            rate = link.bandwidth_gbyte_s or 0
-            better = [other for other in links.values() if (other.bandwidth_gbyte_s or 0) > rate]
-            allowed = link.max_gen or link.pcie_gen, link.max_width or link.pcie_width
-            if 2 * len(better) > len(links):
-                yield _degraded(True, name, link, "its siblings run at", (better[0].pcie_gen, better[0].pcie_width))
-            elif rate and (link.max_gen or link.max_width):
-                yield _degraded(False, name, link, "it could run at", allowed)
+            groups.append({node.id: layout.uplinks[node.id]})
+    return groups
 
 
 def slower_than_usual(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
-    """Against the same link in most other hosts, which shows a fault that many siblings share."""
+    """Compare each link with the same one in most other hosts, which shows a fault that many siblings share."""
     compute = {nic.id for nic in usual.derive(NicChoice).of_role("compute")}
     for name, kind in layout.kinds.items():
-        if kind == usual.kinds.get(name) and (kind in ("gpu", "pcie_switch") or name in compute):
-            own, other = layout.slot(name), usual.slot(name)
-            if own and other and own.b == other.b and 0 < (own.bandwidth_gbyte_s or 0) < (other.bandwidth_gbyte_s or 0):
-                yield _degraded(True, name, own, f"{hosts} other hosts' runs at", (other.pcie_gen, other.pcie_width))
+        carries_job = kind in ("gpu", "pcie_switch") or name in compute
+        if not carries_job or kind != usual.kinds.get(name):
+            continue
+        own, other = layout.slot(name), usual.slot(name)
+        if own and other and own.b == other.b and 0 < _rate(own) < _rate(other):
+            yield _degraded("error", name, own, f"{hosts} other hosts' runs at", _mode(other))
 
 
-def _degraded(broken: bool, name: str, link: Link, standard: str, mode: tuple[int | None, int | None]) -> Finding:
-    rate = link.bandwidth_gbyte_s or 0
+def _degraded(severity: Severity, name: str, link: Link, compared_with: str, expected: _Mode) -> Finding:
+    expected_rate = pcie_gbyte_s(expected.gen, expected.width) or _rate(link)
     return Finding(
-        "error" if broken else "warning",
-        "pcie-degraded",
-        name,
-        f"its link runs at {_mode(link.pcie_gen, link.pcie_width)} where {standard} {_mode(*mode)}",
-        loss(rate, pcie_gbyte_s(*mode) or rate, "its PCIe bandwidth"),
-        "compare LnkSta with LnkCap in `lspci -vv`; reseat the card or riser, and check the slot's BIOS settings",
+        severity=severity,
+        rule="pcie-degraded",
+        device=name,
+        evidence=f"its link runs at {_mode(link)} where {compared_with} {expected}",
+        effect=loss(_rate(link), expected_rate, "its PCIe bandwidth"),
+        advice="compare LnkSta with LnkCap in `lspci -vv`; reseat the card or riser, "
+        "and check the slot's BIOS settings",
     )
 
 
 def flat_tree(layout: Layout) -> Iterator[Finding]:
-    above = {layout.uplinks[gpu.id].b for gpu in layout.gpus if gpu.id in layout.uplinks}
-    direct = bool(above) and all(layout.kinds[node] == "host_bridge" for node in above)
+    """Report a virtual machine whose GPUs all sit right on host bridges, which hides the real tree."""
+    parents = {layout.uplinks[gpu.id].b for gpu in layout.gpus if gpu.id in layout.uplinks}
+    if not parents or any(layout.kinds[node] != "host_bridge" for node in parents):
+        return
     if layout.virtual_machine is None:
-        in_a_guest = len(above) == 1 and len(layout.gpus) >= _FEWEST_FOR_A_GUESS
+        in_a_guest = len(parents) == 1 and len(layout.gpus) >= _FEWEST_FOR_A_GUESS
     else:
         in_a_guest = layout.virtual_machine and len(layout.gpus) > 1
-    if direct and in_a_guest:
+    if in_a_guest:
         yield Finding(
-            "warning",
-            "flat-pcie",
-            None,
-            "the PCIe tree is flat, as a virtual machine's is, so which NIC is near which GPU is unknown",
-            "NCCL may turn GPUDirect RDMA off, which can halve the bandwidth between hosts",
-            "run `gputopo export --to nccl-xml` on the bare host, and set NCCL_TOPO_FILE in the guest",
+            severity="warning",
+            rule="flat-pcie",
+            device=None,
+            evidence="the PCIe tree is flat, as a virtual machine's is, so which NIC is near which GPU is unknown",
+            effect="NCCL may turn GPUDirect RDMA off, which can halve the bandwidth between hosts",
+            advice="run `gputopo export --to nccl-xml` on the bare host, and set NCCL_TOPO_FILE in the guest",
         )
