@@ -28,6 +28,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 accept: $(VENV)/.base
+	$(BIN)/python ../shared/acceptance/released.py
 	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus
 	for check in limits matmul tiles collectives; do $(BIN)/python ../shared/acceptance/accept.py $$check || exit 1; done
 
