@@ -19,7 +19,9 @@ UNMARKED = ["utf-8", "utf-16-le", "utf-16-be"]
 
 
 @pytest.mark.parametrize("encoding", MARKED + UNMARKED)
-@pytest.mark.parametrize("text", [MATRIX, "Zürich, café\n" + MATRIX, "这是我们的机器\n" + MATRIX, "GPU0 X\n"])
+@pytest.mark.parametrize(
+    "text", [MATRIX, "é\n" + COLOURED, "Zürich, café\n" + MATRIX, "这是我们的机器\n" + MATRIX, "GPU0 X\n"]
+)
 def test_unicode_is_read_in_each_of_its_encodings(text, encoding):
     assert decode(text.encode(encoding), "file") == text
 
@@ -44,26 +46,21 @@ def test_a_matrix_coloured_throughout_describes_the_same_host(write, encoding):
     assert topology.read(write(coloured.encode(encoding))).hosts[0].layout == expected
 
 
-def test_the_windows_code_page_is_read_with_a_warning():
-    text = "Zürich, “café”\n" + MATRIX
-    with pytest.warns(topology.TopologyWarning, match="notes.txt: not valid UTF-8, so it is read as Windows-1252"):
-        assert decode(text.encode("cp1252"), "notes.txt") == text
-
-
-def test_a_stray_byte_that_the_code_page_allows_does_not_pass_in_silence():
-    with pytest.warns(topology.TopologyWarning, match="not valid UTF-8"):
-        assert MATRIX in decode(("café\n" + MATRIX).encode() + b"\xe9\n", "file")
+@pytest.mark.parametrize("text", ["Zürich, “café”\n" + MATRIX, "é\n" + COLOURED, MATRIX.replace(" ", "\xa0")])
+def test_the_windows_code_page_is_read(text):
+    assert decode(text.encode("cp1252"), "notes.txt") == text
 
 
 @pytest.mark.parametrize(
     "content",
     [
         ("café\n" + MATRIX).encode() + b"\x81\n",
+        MATRIX.replace(" ", "\xa0").encode() + b"\xe9\n",
         MATRIX.encode() + MATRIX.encode("utf-16"),
         MATRIX.encode("utf-16")[:-1],
         BINARY,
     ],
-    ids=["stray byte", "two encodings", "cut off", "binary"],
+    ids=["stray byte", "stray byte that the code page has", "two encodings", "cut off", "binary"],
 )
 def test_a_file_in_no_one_encoding_is_refused_by_name(tmp_path, content):
     (tmp_path / "odd.txt").write_bytes(content)

@@ -1,6 +1,6 @@
 """Bytes to text, for files that an editor or a shell may have saved in any of the usual encodings."""
 
-from topology.model.errors import TopologyError, warn
+from topology.model.errors import TopologyError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -17,19 +17,14 @@ def decode(content: bytes, origin: str) -> str:
     """
     from charset_normalizer import from_bytes
 
-    match = from_bytes(
-        content,
-        cp_isolation=_ENCODINGS,
-        # The library counts a sample that holds a colour code as all noise. With many short samples, the few
-        # codes in a tool's output spoil too few of them for a wrong encoding to look better.
-        steps=32,
-        chunk_size=16,
-        threshold=0.15,
-        preemptive_behaviour=False,  # XML keeps its encoding="..." when a shell saves it in another
-    ).best()
-    if match is None:
+    # The library takes colour codes for a sign of a wrong encoding, so it judges the file without their escapes.
+    # It must not trust an XML declaration either, which stays when a shell saves the file in another encoding.
+    match = from_bytes(content.replace(b"\x1b", b" "), cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or _is_damaged_utf8(content, match.encoding):
         raise EncodingError(f"{origin}: not text in any one encoding (binary, cut off or mixed); save it as UTF-8")
-    if match.encoding == "cp1252":
-        # Nearly any bytes are valid in this code page, so damaged UTF-8 can pass for it.
-        warn(f"{origin}: not valid UTF-8, so it is read as Windows-1252; if that garbles it, save it as UTF-8")
-    return str(match).removeprefix("\ufeff")
+    return content.decode(match.encoding, "replace").removeprefix("\ufeff")
+
+
+def _is_damaged_utf8(content: bytes, encoding: str) -> bool:
+    """Nearly any bytes are valid in Windows' code page, but real text in it holds no UTF-8 sequence."""
+    return encoding == "cp1252" and not content.decode("utf-8", "ignore").isascii()
