@@ -4,7 +4,8 @@ import argparse
 from typing import Any, get_args
 
 from topology.cli import inputs
-from topology.cluster.synthesis import FabricShape, multiply, synthesize
+from topology.cluster.synthesis import multiply, synthesize
+from topology.cluster.synthetic_fabric import FabricShape
 from topology.hardware.datasheets import Wiring
 from topology.model.devices import Network
 from topology.model.errors import TopologyError

@@ -1,142 +1,153 @@
-"""The layout of a host that does not exist yet. Every rate in it is marked `assumed`."""
+"""The layout of a host that does not exist yet. The rate of every link in it is marked `assumed`."""
 
-from collections.abc import Iterator
-from itertools import combinations
+import math
 
+from topology.cluster.blueprint_wiring import wire_gpus
 from topology.hardware.catalogue import vendor_of
 from topology.hardware.datasheets import Product, Wiring
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.catalogue_rates import as_product, with_catalogue_rates
 from topology.host.tree import links_between_cpus, pcie_link
 from topology.model.devices import Cpu, Gpu, Network, Nic
-from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
 from topology.model.link_types import LinkType
 from topology.sources.facts import PcieLink
 from topology.vendors import vendor_named
 
-_NEWEST_PCIE = 7
-_BESIDE_CHIP_LINK = 5  # the PCIe generation of hosts whose GPUs are not PCIe cards
-# The DGX-1's hybrid cube mesh, with a V100's six links. A P100 has one on each of the same edges.
-_CUBE = {(0, 1): 1, (0, 2): 1, (0, 3): 2, (0, 4): 2, (1, 2): 2, (1, 3): 1, (1, 5): 2, (2, 3): 2}
-_CUBE |= {(2, 6): 1, (3, 7): 1, (4, 5): 1, (4, 6): 1, (4, 7): 2, (5, 6): 2, (5, 7): 1, (6, 7): 2}
+_NEWEST_PCIE_GEN = 7
+_DEFAULT_PCIE_GEN = 5  # of hosts whose GPUs are not PCIe cards
+_SLOT_LANES = 16
+_USUAL_SOCKETS = 2
 
 
 def usual_nic_gbit_s(model: Product) -> float:
-    """What fills the GPU's slot: 100 on PCIe 3, and twice as much with each generation."""
-    return 100.0 * 2.0 ** ((model.pcie_gen or _BESIDE_CHIP_LINK) - 3)
+    """The rate of a NIC that fills the GPU's slot: 100 Gbit/s on PCIe 3, and twice as much with each generation."""
+    return 100.0 * 2.0 ** (_slot_gen(model) - 3)
 
 
 def blueprint(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: float, network: Network) -> Layout:
-    """Two sockets. On a board, NICs share PCIe switches with the GPUs; cards each have a slot of their own."""
+    """A host with this many GPUs and NICs, spread evenly over two sockets, or one for each GPU that brings its own.
+
+    On a board, NICs share PCIe switches with the GPUs; cards each have a slot of their own.
+    """
     vendor = vendor_named(vendor_of(model))
-    link_type = vendor.gpu_link_type
-    if wiring != "pcie" and not (link_type and model.links):
-        lacks = link_type.label if link_type else "known type of link between GPUs"
-        raise TopologyError(f"{model.key} has no {lacks}, so its only wiring is pcie")
-    switch = link_type.switch if link_type and wiring == "switch" else None
-    if link_type and wiring == "switch" and not switch:
-        raise TopologyError(f"{link_type.label} has no switch; {model.key} can be wired as mesh, cube, pairs or pcie")
-    if switch and model.wiring in ("pairs", "pcie"):
-        warn(f"{model.key} is a card that takes a bridge; nobody sells it behind an {switch.label}")
-    sockets = gpus if model.own_cpu else min(2, gpus)
-    gen = model.pcie_gen or _BESIDE_CHIP_LINK
-    nic_gen = next((g for g in range(gen, _NEWEST_PCIE) if (pcie_gbyte_s(g, 16) or 0) * 8 >= nic_gbit_s), _NEWEST_PCIE)
-    tree = _Tree(sockets, gen)
-    switches = min(gpus, nics) if wiring not in ("pcie", "pairs") and not model.c2c_gbyte_s else 0
-    for n in range(gpus):
-        tree.attach(f"gpu{n}", n * sockets // gpus, n * switches // gpus if switches else None, gen)
-    for n in range(nics):
-        beside = -(-(n * switches // nics) * gpus // switches) if switches else n * gpus // nics
-        tree.attach(f"nic{n}", beside * sockets // gpus, n * switches // nics if switches else None, nic_gen)
-
-    links = [*tree.links, *links_between_cpus(tree.nodes)]
-    switch_nodes = [Node(id=f"{switch.kind}0", kind=switch.kind)] if switch else []
-    wires = _wires(model, gpus, wiring, switch_nodes[0].id if switch_nodes else None)
-    fast = [_fast_link(model, link_type, f"gpu{a}", b, count) for a, b, count in wires if count and link_type]
+    interconnect = wire_gpus(model, vendor.gpu_link_type, gpus, wiring)
+    tree = _pcie_tree(model, gpus, wiring, nics, nic_gbit_s)
+    gpu_records = [
+        _gpu(model, f"gpu{number}", tree, vendor.gpu_link_type, interconnect.links) for number in range(gpus)
+    ]
+    links = [*tree.links, *links_between_cpus(tree.nodes), *interconnect.links]
     if model.c2c_gbyte_s and vendor.chip_link_type:
-        chip = {
-            "kind": vendor.chip_link_type.kind,
-            "count": None,
-            "bandwidth_gbyte_s": model.c2c_gbyte_s,
-            "basis": "assumed",
-        }
-        links += (Link.model_validate({"a": f"gpu{n}", "b": f"cpu{tree.numa[f'gpu{n}']}", **chip}) for n in range(gpus))
-
-    def gpu(name: str) -> Gpu:
-        fields: dict[str, object] = {"id": name, "model": (*model.names, model.key)[0], "numa": (tree.numa[name],)}
-        if link_type and link_type.counted and link_type.count_field:
-            fields[link_type.count_field] = sum(link.count or 0 for link in fast if name in (link.a, link.b))
-        fields |= {"memory_bytes": round(model.memory_gib * 2**30), "pcie_gen": gen, "pcie_width": 16}
-        return as_product(Gpu.model_validate(fields), model, "catalogue")
-
-    nic = Nic(id="nic", rdma=network != "tcp", network=network, rate_gbit_s=nic_gbit_s, basis="assumed", active=True)
+        links += [_link_to_cpu(gpu, vendor.chip_link_type, model.c2c_gbyte_s) for gpu in gpu_records]
     layout = Layout(
-        cpu=Cpu(sockets=sockets, numa_nodes=sockets),
-        gpus=tuple(gpu(f"gpu{n}") for n in range(gpus)),
-        nics=tuple(nic.replace(id=f"nic{n}", numa=(tree.numa[f"nic{n}"],)) for n in range(nics)),
-        nodes=(*tree.nodes, *switch_nodes),
-        links=(*links, *fast),
+        cpu=Cpu(sockets=tree.sockets, numa_nodes=tree.sockets),
+        gpus=tuple(gpu_records),
+        nics=tuple(_nic(f"nic{number}", tree, nic_gbit_s, network) for number in range(nics)),
+        nodes=(*tree.nodes, *interconnect.nodes),
+        links=tuple(links),
         assumptions={"synthetic": wiring},
     )
     return with_catalogue_rates(layout)
 
 
-class _Tree:
-    def __init__(self, sockets: int, gen: int) -> None:
-        self.nodes = [Node(id=f"cpu{n}", kind="cpu", numa=n) for n in range(sockets)]
+class _PcieTree:
+    """A PCIe tree that grows as devices are attached. `socket_of` covers its devices and switches."""
+
+    def __init__(self, sockets: int, switch_gen: int) -> None:
+        self.sockets = sockets
+        self.nodes = [Node(id=f"cpu{socket}", kind="cpu", numa=socket) for socket in range(sockets)]
         self.links: list[Link] = []
-        self.numa: dict[str, int] = {}
-        self._gen = gen
+        self.socket_of: dict[str, int] = {}
+        self._switch_gen = switch_gen
+        self._bridge_count = 0
+
+    def attach_to_cpu(self, name: str, socket: int, gen: int) -> None:
+        """Hang a device or a switch below a host bridge of its own."""
+        bridge = f"bridge{self._bridge_count}"
+        self._bridge_count += 1
+        self.nodes.append(Node(id=bridge, kind="host_bridge"))
+        self.links.append(Link(a=bridge, b=f"cpu{socket}", kind="internal"))
+        self._join(name, bridge, gen)
+        self.socket_of[name] = socket
+
+    def attach_to_switch(self, device: str, switch_number: int, socket: int, gen: int) -> None:
+        """Hang a device below a switch. The switch's first device decides which socket it is on."""
+        switch = f"switch{switch_number}"
+        if switch not in self.socket_of:
+            self.attach_to_cpu(switch, socket, self._switch_gen)
+            self.nodes.append(Node(id=switch, kind="pcie_switch"))
+        self._join(device, switch, gen)
+        self.socket_of[device] = self.socket_of[switch]
 
     def _join(self, lower: str, upper: str, gen: int) -> None:
-        self.links.append(pcie_link(lower, upper, PcieLink(gen, 16)).replace(basis="assumed"))
-
-    def _new_bridge(self, socket: int) -> str:
-        name = f"bridge{sum(node.kind == 'host_bridge' for node in self.nodes)}"
-        self.nodes.append(Node(id=name, kind="host_bridge"))
-        self.links.append(Link(a=name, b=f"cpu{socket}", kind="internal"))
-        return name
-
-    def attach(self, device: str, socket: int, switch: int | None, gen: int) -> None:
-        upper = self._new_bridge(socket) if switch is None else f"switch{switch}"
-        if switch is not None and upper not in self.numa:
-            self._join(upper, self._new_bridge(socket), self._gen)
-            self.nodes.append(Node(id=upper, kind="pcie_switch"))
-            self.numa[upper] = socket
-        self.numa[device] = self.numa.get(upper, socket)
-        self._join(device, upper, gen)
+        self.links.append(pcie_link(lower, upper, PcieLink(gen, _SLOT_LANES)).replace(basis="assumed"))
 
 
-def _fast_link(model: Product, link_type: LinkType, a: str, b: str, count: int) -> Link:
-    rate = model.link_gbyte_s and count * model.link_gbyte_s
-    return Link.model_validate(
-        {"a": a, "b": b, "kind": link_type.kind, "count": count, "bandwidth_gbyte_s": rate, "basis": "assumed"}
+def _pcie_tree(model: Product, gpus: int, wiring: Wiring, nics: int, nic_gbit_s: float) -> _PcieTree:
+    sockets = gpus if model.own_cpu else min(_USUAL_SOCKETS, gpus)
+    gpu_gen = _slot_gen(model)
+    nic_gen = _nic_slot_gen(gpu_gen, nic_gbit_s)
+    on_board = wiring not in ("pcie", "pairs") and not model.c2c_gbyte_s
+    switches = min(gpus, nics) if on_board else 0
+
+    def socket_of_gpu(number: int) -> int:
+        return number * sockets // gpus
+
+    tree = _PcieTree(sockets, gpu_gen)
+    for number in range(gpus):
+        if switches:
+            tree.attach_to_switch(f"gpu{number}", number * switches // gpus, socket_of_gpu(number), gpu_gen)
+        else:
+            tree.attach_to_cpu(f"gpu{number}", socket_of_gpu(number), gpu_gen)
+    for number in range(nics):
+        if switches:
+            switch = number * switches // nics
+            first_gpu_of_switch = math.ceil(switch * gpus / switches)
+            tree.attach_to_switch(f"nic{number}", switch, socket_of_gpu(first_gpu_of_switch), nic_gen)
+        else:
+            tree.attach_to_cpu(f"nic{number}", socket_of_gpu(number * gpus // nics), nic_gen)
+    return tree
+
+
+def _slot_gen(model: Product) -> int:
+    return model.pcie_gen or _DEFAULT_PCIE_GEN
+
+
+def _nic_slot_gen(gpu_gen: int, nic_gbit_s: float) -> int:
+    """The GPU's generation of PCIe, or the first later one that carries the NIC's full rate."""
+    for gen in range(gpu_gen, _NEWEST_PCIE_GEN):
+        slot_gbit_s = (pcie_gbyte_s(gen, _SLOT_LANES) or 0) * 8
+        if slot_gbit_s >= nic_gbit_s:
+            return gen
+    return _NEWEST_PCIE_GEN
+
+
+def _gpu(model: Product, name: str, tree: _PcieTree, link_type: LinkType | None, peer_links: list[Link]) -> Gpu:
+    fields: dict[str, object] = {
+        "id": name,
+        "model": model.names[0] if model.names else model.key,
+        "numa": (tree.socket_of[name],),
+        "memory_bytes": round(model.memory_gib * 2**30),
+        "pcie_gen": _slot_gen(model),
+        "pcie_width": _SLOT_LANES,
+    }
+    if link_type and link_type.counted and link_type.count_field:
+        fields[link_type.count_field] = sum(link.count or 0 for link in peer_links if name in (link.a, link.b))
+    return as_product(Gpu.model_validate(fields), model, "catalogue")
+
+
+def _link_to_cpu(gpu: Gpu, link_type: LinkType, rate_gbyte_s: float) -> Link:
+    cpu = f"cpu{gpu.numa[0]}"
+    return Link(a=gpu.id, b=cpu, kind=link_type.kind, count=None, bandwidth_gbyte_s=rate_gbyte_s, basis="assumed")
+
+
+def _nic(name: str, tree: _PcieTree, rate_gbit_s: float, network: Network) -> Nic:
+    return Nic(
+        id=name,
+        rdma=network != "tcp",
+        network=network,
+        rate_gbit_s=rate_gbit_s,
+        basis="assumed",
+        active=True,
+        numa=(tree.socket_of[name],),
     )
-
-
-def _wires(model: Product, gpus: int, wiring: Wiring, switch: str | None) -> Iterator[tuple[int, str, int]]:
-    """A GPU, what it is linked to, and by how many links."""
-    if switch:
-        yield from ((n, switch, model.links) for n in range(gpus))
-    elif wiring != "pcie":
-        size, counts = _group(model, gpus, wiring)
-        for start in range(0, gpus, size):
-            yield from ((start + a, f"gpu{start + b}", count) for (a, b), count in counts.items() if start + b < gpus)
-
-
-def _group(model: Product, gpus: int, wiring: Wiring) -> tuple[int, dict[tuple[int, int], int]]:
-    """How many GPUs are wired together, and the links of each pair. A larger host repeats the group."""
-    if wiring == "pairs":
-        return 2, {(0, 1): model.links}
-    if wiring == "cube":
-        if model.links < 4:
-            raise TopologyError(f"a cube mesh takes 4 links a GPU, and {model.key} has {model.links}")
-        return 8, {pair: count * (model.links // 6) or 1 for pair, count in _CUBE.items()}
-    if model.mesh:
-        return 1 + max(max(a, b) for a, b, _ in model.mesh), {
-            (min(a, b), max(a, b)): count for a, b, count in model.mesh
-        }
-    most = min(gpus, model.links // (model.links_per_peer or 1) + 1)
-    size = next((size for size in range(most, 1, -1) if gpus % size == 0), max(2, most))
-    return size, dict.fromkeys(combinations(range(size), 2), model.links_per_peer or model.links // (size - 1))

@@ -2,35 +2,35 @@
 
 import hashlib
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
 from topology.cluster.blueprint import blueprint, usual_nic_gbit_s
+from topology.cluster.synthetic_fabric import FabricShape, synthetic_fabric
 from topology.hardware.catalogue import product
 from topology.hardware.datasheets import Wiring
-from topology.model.devices import Network, Nic
+from topology.model.devices import Network
 from topology.model.document import Topology, assemble, require_complete
-from topology.model.errors import MissingFigureError, TopologyError, warn
-from topology.model.fabric import Cable, Fabric, Port, Switch
+from topology.model.errors import TopologyError, warn
 from topology.model.host import Host, Process
 from topology.model.layout import Layout
+from topology.model.ranks import device_id
 from topology.model.record import Count, Positive, Record, first_fault
 from topology.model.storage import collector_paused
-from topology.routing.nics import NicChoice
 
-_MOST_SPINES = 4  # spines of one tier are interchangeable, so a few with parallel cables stand for them all
-_USUAL_LEAF = 32
+_DEFAULT_HOSTS_PER_LEAF = 32
 _HEX_DIGIT = re.compile(r"[0-9a-f]")
-FabricShape = Literal["rail", "leaf-spine"]
 
 
 class _Request(Record):
+    """The arguments of `synthesize` or `multiply`, with their limits."""
+
     gpu: str = ""
     hosts: Annotated[int, Field(gt=0, le=1_000_000)]
     nvlink_domain_hosts: Count = 1
     fabric: FabricShape | None
-    hosts_per_leaf: Count = _USUAL_LEAF
+    hosts_per_leaf: Count = _DEFAULT_HOSTS_PER_LEAF
     oversubscription: Annotated[float, Field(ge=0.001, le=1e6)]
     gpus_per_host: Annotated[int, Field(gt=0, le=128)] = 1
     wiring: Wiring | None = None
@@ -40,14 +40,16 @@ class _Request(Record):
 
 
 def _checked(**arguments: Any) -> _Request:
-    has_leaves = arguments["hosts_per_leaf"] is not None or arguments["oversubscription"] != 1
+    implies_fabric = arguments["hosts_per_leaf"] is not None or arguments["oversubscription"] != 1
     if arguments["hosts_per_leaf"] is None:
-        del arguments["hosts_per_leaf"]
+        del arguments["hosts_per_leaf"]  # so that the default applies
     try:
         request = _Request.model_validate(arguments)
     except ValidationError as error:
         raise TopologyError(first_fault(error)) from None
-    return request.replace(fabric=request.fabric or ("leaf-spine" if has_leaves else None))
+    if implies_fabric and request.fabric is None:
+        return request.replace(fabric="leaf-spine")
+    return request
 
 
 def synthesize(
@@ -64,10 +66,40 @@ def synthesize(
     hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
 ) -> Topology:
-    """A cluster of a catalogue GPU. `wiring` is switch, mesh, cube, pairs or pcie; `fabric` is rail or leaf-spine.
+    """Describe a cluster that does not exist yet, built around a GPU model of the catalogue.
 
-    By default a host has the GPU's usual wiring, and one NIC for each GPU, as fast as the GPU's slot allows.
-    A leaf has 32 hosts. Giving `hosts_per_leaf` or `oversubscription` implies a leaf-spine fabric.
+    Its hosts are alike, and are called node0, node1 and so on, with leading zeros where there are more than ten.
+    The rates of its links have the basis "assumed".
+
+    Args:
+        gpu: The model, such as "H100-SXM" or "MI300X".
+        hosts: The number of hosts.
+        gpus_per_host: The number of GPUs in each.
+        wiring: How a host's GPUs are joined: "switch", "mesh", "cube", "pairs" or "pcie". By default it is the
+            model's usual wiring, or "switch" if an NVLink domain spans hosts.
+        nics_per_host: The number of NICs in each host. By default there is one for each GPU.
+        nic_gbit_s: The rate of one NIC, in Gbit/s. By default it is as fast as the GPU's slot allows.
+        network: "infiniband", "roce", "efa", "slingshot" or "tcp".
+        nvlink_domain_hosts: How many consecutive hosts share an NVLink domain: 18 in an NVL72 rack.
+        fabric: "rail", in which the same NIC of each host shares a leaf switch, or "leaf-spine", in which all
+            of a host's NICs go to one. With None, the network is taken to be non-blocking.
+        hosts_per_leaf: How many hosts share a leaf switch; 32 by default. Giving it implies a leaf-spine fabric.
+        oversubscription: The ratio of a leaf's bandwidth to its hosts to that to the spines. Any but 1 implies
+            a leaf-spine fabric.
+
+    Returns:
+        A document with a rank for each GPU.
+
+    Raises:
+        TopologyError: The model is unknown, an argument is out of range, or the model cannot be wired so.
+
+    Example:
+        >>> import topology
+        >>> cluster = topology.synthesize("H100-SXM", hosts=4)
+        >>> len(cluster.ranks)
+        32
+        >>> topology.path(cluster, 0, 1).bandwidth_gbyte_s, topology.path(cluster, 0, 8).bandwidth_gbyte_s
+        (450.0, 50.0)
     """
     request = _checked(
         gpu=gpu,
@@ -83,13 +115,14 @@ def synthesize(
         oversubscription=oversubscription,
     )
     model = product(gpu)
+    default_wiring: Wiring = "switch" if request.nvlink_domain_hosts > 1 else model.wiring
     layout = blueprint(
         model,
-        request.gpus_per_host,
-        request.wiring or ("switch" if request.nvlink_domain_hosts > 1 else model.wiring),
-        request.gpus_per_host if request.nics_per_host is None else request.nics_per_host,
-        request.nic_gbit_s or usual_nic_gbit_s(model),
-        request.network,
+        gpus=request.gpus_per_host,
+        wiring=request.wiring or default_wiring,
+        nics=request.gpus_per_host if request.nics_per_host is None else request.nics_per_host,
+        nic_gbit_s=request.nic_gbit_s or usual_nic_gbit_s(model),
+        network=request.network,
     )
     return _cluster(Host(name="node", layout=layout), request)
 
@@ -103,8 +136,32 @@ def multiply(
     hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
 ) -> Topology:
-    """A cluster of copies of a document's first host, each with made-up UUIDs and GUIDs of its own."""
-    require_complete(t.replace(world_size=None))
+    """Describe a cluster of copies of one real host, each with made-up UUIDs and GUIDs of its own.
+
+    Args:
+        t: A document whose first host is the one to copy. Its calibrations are kept; its fabric is not.
+        hosts: The number of copies. They are named as by `synthesize`.
+        nvlink_domain_hosts: How many consecutive copies share an NVLink domain.
+        fabric: "rail" or "leaf-spine", as for `synthesize`. With None, the network is taken to be non-blocking.
+        hosts_per_leaf: How many hosts share a leaf switch; 32 by default. Giving it implies a leaf-spine fabric.
+        oversubscription: The ratio of a leaf's bandwidth to its hosts to that to the spines. Any but 1 implies
+            a leaf-spine fabric.
+
+    Returns:
+        A document with a rank for each GPU, or for each partition of a partitioned one.
+
+    Raises:
+        IncompleteError: A driver or a GPU of `t` did not answer.
+        MissingFigureError: A fabric is asked for, but the rate of the host's NICs is unknown.
+        TopologyError: An argument is out of range, or a domain is asked of GPUs that have no switch.
+
+    Example:
+        >>> import topology
+        >>> cluster = topology.multiply(topology.read("examples/cluster/node1.xml"), 16)
+        >>> cluster.hosts[-1].name, len(cluster.ranks)
+        ('node15', 128)
+    """
+    require_complete(t.replace(world_size=None))  # one host's file of a job will do, though it lacks the other ranks
     request = _checked(
         hosts=hosts,
         nvlink_domain_hosts=nvlink_domain_hosts,
@@ -112,75 +169,59 @@ def multiply(
         hosts_per_leaf=hosts_per_leaf,
         oversubscription=oversubscription,
     )
-    if t.hosts[0].nvlink_domain and request.nvlink_domain_hosts == 1 < request.hosts:
+    if t.hosts[0].nvlink_domain and request.nvlink_domain_hosts == 1 and request.hosts > 1:
         warn("the host is in an NVLink domain, but its copies share none; see --nvlink-domain-hosts")
     return _cluster(t.hosts[0], request).replace(calibrations=t.calibrations)
 
 
 def _cluster(pattern: Host, request: _Request) -> Topology:
-    layout, domain_hosts = pattern.layout, request.nvlink_domain_hosts
-    if domain_hosts > 1 and not layout.switch_links:
+    hosts_per_domain = request.nvlink_domain_hosts
+    if hosts_per_domain > 1 and not pattern.layout.switch_links:
         raise TopologyError("an NVLink domain of several hosts needs GPUs that are wired through a switch")
-    devices = [f"{gpu.id}/{part.id}" if part else gpu.id for gpu in layout.gpus for part in gpu.partitions or (None,)]
-    pattern = pattern.replace(
-        named=True, reported_name=None, boot_id=None, address=None, processes=(Process(devices=tuple(devices)),)
-    )
+    process = Process(devices=_all_devices(pattern.layout))
+    pattern = pattern.replace(named=True, reported_name=None, boot_id=None, address=None, processes=(process,))
     digits = len(str(request.hosts - 1))
     with collector_paused():
-        hosts = [
-            _copy(pattern, f"node{n:0{digits}}", f"domain{n // domain_hosts}" if domain_hosts > 1 else None)
-            for n in range(request.hosts)
-        ]
-        return assemble(hosts, fabric=_fabric(hosts, request) if request.fabric else None)
+        hosts = []
+        for number in range(request.hosts):
+            domain = f"domain{number // hosts_per_domain}" if hosts_per_domain > 1 else None
+            hosts.append(_copy(pattern, f"node{number:0{digits}}", domain))
+        fabric = None
+        if request.fabric:
+            fabric = synthetic_fabric(hosts, request.fabric, request.hosts_per_leaf, request.oversubscription)
+        return assemble(hosts, fabric=fabric)
+
+
+def _all_devices(layout: Layout) -> tuple[str, ...]:
+    """What a process that has the whole host owns: each GPU, or its partitions if it has any."""
+    devices: list[str] = []
+    for gpu in layout.gpus:
+        if gpu.partitions:
+            devices.extend(device_id(gpu.id, partition.id) for partition in gpu.partitions)
+        else:
+            devices.append(gpu.id)
+    return tuple(devices)
 
 
 def _copy(pattern: Host, name: str, domain: str | None) -> Host:
-    def own(identifier: str | None) -> str | None:
-        if not identifier:
-            return None
-        digits = iter(hashlib.sha512(f"{name} {identifier}".encode()).hexdigest())
-        return _HEX_DIGIT.sub(lambda _: next(digits, "0"), identifier)
-
-    gpus = {
-        gpu: state.replace(
-            uuid=own(state.uuid), hive=own(state.hive), partition_uuids=tuple(map(own, state.partition_uuids))
+    gpu_states = {}
+    for gpu, gpu_state in pattern.gpu_states.items():
+        gpu_states[gpu] = gpu_state.replace(
+            uuid=_made_up(gpu_state.uuid, name),
+            hive=_made_up(gpu_state.hive, name),
+            partition_uuids=tuple(_made_up(uuid, name) for uuid in gpu_state.partition_uuids),
         )
-        for gpu, state in pattern.gpu_states.items()
-    }
-    nics = {nic: state.replace(guids=tuple(map(own, state.guids))) for nic, state in pattern.nic_states.items()}
-    return pattern.replace(name=name, nvlink_domain=domain, domain_from_fabric=False, gpu_states=gpus, nic_states=nics)
-
-
-def _cabled(layout: Layout) -> list[Nic]:
-    """The NICs that a new fabric connects: those that carry a job's traffic."""
-    nics = [layout.nic_by_id[nic] for nic in layout.derive(NicChoice).working]
-    if not nics and "synthetic" in layout.assumptions:
-        raise TopologyError("a fabric needs NICs, and these hosts have none")
-    if not nics or not nics[0].rate_gbit_s:
-        raise MissingFigureError("a fabric needs NICs of known rate; supply it with --assume nic_gbit_s=RATE")
-    return nics
-
-
-def _fabric(hosts: list[Host], request: _Request) -> Fabric:
-    """With rails, the same NIC of each host shares a leaf. Otherwise all of a host's NICs go to one."""
-    nics = _cabled(hosts[0].layout)
-    rails = request.fabric == "rail"
-    ports = [
-        Port(switch=f"leaf{n // request.hosts_per_leaf}" + f"-rail{rail}" * rails, host=host.name, adapter=nic.id)
-        for n, host in enumerate(hosts)
-        for rail, nic in enumerate(nics)
-    ]
-    leaves = list(dict.fromkeys(port.switch for port in ports))
-    uplinks = min(request.hosts_per_leaf, len(hosts)) * (1 if rails else len(nics)) / request.oversubscription
-    spines = [f"spine{n}" for n in range(max(1, min(_MOST_SPINES, int(uplinks))))] if leaves[1:] else []
-    if len(hosts) <= request.hosts_per_leaf and request.oversubscription != 1:
-        outcome = "only traffic between rails" if spines else "nothing"
-        warn(f"all hosts fit on one leaf, so {outcome} is oversubscribed; lower --hosts-per-leaf")
-    each = uplinks / max(1, len(spines))
-    cable = {"count": max(1, round(each)), "rate_gbit_s": each * (nics[0].rate_gbit_s or 0), "basis": "assumed"}
-    return Fabric(
-        switches=tuple(Switch(id=name) for name in (*leaves, *spines)),
-        cables=tuple(Cable.model_validate({"a": leaf, "b": spine, **cable}) for leaf in leaves for spine in spines),
-        ports=tuple(ports),
-        assumptions={"synthetic": request.fabric or "", "oversubscription": f"{request.oversubscription:g}"},
+    nic_states = {}
+    for nic, nic_state in pattern.nic_states.items():
+        nic_states[nic] = nic_state.replace(guids=tuple(_made_up(guid, name) for guid in nic_state.guids))
+    return pattern.replace(
+        name=name, nvlink_domain=domain, domain_from_fabric=False, gpu_states=gpu_states, nic_states=nic_states
     )
+
+
+def _made_up(identifier: str | None, host_name: str) -> str | None:
+    """An identifier of the same form with other hex digits, which depend only on it and on the host's name."""
+    if not identifier:
+        return None
+    digits = iter(hashlib.sha512(f"{host_name} {identifier}".encode()).hexdigest())
+    return _HEX_DIGIT.sub(lambda _: next(digits, "0"), identifier)
