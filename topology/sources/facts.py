@@ -32,7 +32,15 @@ class Hop(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class DeviceFacts:
-    """`place` lists the bridges above the device, from the top; it is empty directly below a CPU."""
+    """Where a GPU or a NIC sits on the PCI bus.
+
+    Attributes:
+        pci: Its address.
+        pci_id: Its vendor and device ids, as "10de:2330".
+        numa: The NUMA nodes that it is close to.
+        place: The bridges above it, from the top. It is empty directly below a CPU.
+        pcie_gen: With the next three, its link, as in `PcieLink`.
+    """
 
     pci: str | None = None
     pci_id: str | None = None
@@ -44,7 +52,11 @@ class DeviceFacts:
     pcie_max_width: int | None = None
 
     def set_link(self, link: PcieLink) -> None:
-        self.pcie_gen, self.pcie_width, self.pcie_max_gen, self.pcie_max_width = link
+        """Take the four figures of the device's PCIe link."""
+        self.pcie_gen = link.gen
+        self.pcie_width = link.width
+        self.pcie_max_gen = link.max_gen
+        self.pcie_max_width = link.max_width
 
 
 @dataclass(eq=False, repr=False)
@@ -108,7 +120,13 @@ class GpuFacts(DeviceFacts):
 
 @dataclass(eq=False, repr=False)
 class NicFacts(DeviceFacts):
-    """`name` is the RDMA device's; `label` is a matrix's column, where no legend names it."""
+    """A NIC as one tool lists it. Fields that are not explained here are those of `Nic`.
+
+    Attributes:
+        name: The name of its RDMA device, such as "mlx5_0".
+        interface: The name of its network interface, such as "eth0".
+        label: Its column in a matrix, such as "nic0", for where no legend names it.
+    """
 
     name: str | None = None
     interface: str | None = None
@@ -122,6 +140,7 @@ class NicFacts(DeviceFacts):
 
     @property
     def id(self) -> str:
+        """The best name that is known for it."""
         return self.name or self.interface or self.pci or self.label or "nic"
 
 
@@ -141,12 +160,20 @@ class Pair(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Facts:
-    """One output of one source. `origin` names it in messages.
+    """What one output of one source says about a host.
 
-    `host`, `cpu` and `software` hold fields of the records of those names, and `host` also says whether
-    it is a `virtual_machine`. `lists_all` says that `gpus` is all that the tool saw. `tool` names the tool whose
-    GPU indices it uses, where that is not the first word of `source`. `shows_best_links` marks a matrix with one
-    cell for each pair, in which a link between GPUs hides their PCIe distance.
+    Attributes:
+        source: The kind of output, such as "sysfs", by which it is decided which source wins.
+        origin: Where it came from, for messages.
+        pairs: How the devices relate to each other.
+        host: Fields of the `Host` record, and whether it is a `virtual_machine`.
+        cpu: Fields of the `Cpu` record.
+        software: Fields of the `Software` record.
+        numa_cpus: The CPUs of each NUMA node.
+        lists_all: Whether `gpus` is all that the tool saw.
+        tool: The tool whose GPU indices it uses, where that is not the first word of `source`.
+        shows_best_links: Whether it is a matrix with one cell for each pair, in which a link between GPUs hides
+            their PCIe distance.
     """
 
     source: str
@@ -162,6 +189,11 @@ class Facts:
     lists_all: bool = True
     tool: str | None = None
     shows_best_links: bool = False
+
+
+def driver_failure(vendor_label: str, message: str) -> Facts:
+    """The facts of a probe that could not ask a vendor's driver: no devices, and one problem."""
+    return Facts("error", f"the {vendor_label} driver", problems=[Problem(kind="driver", message=message)])
 
 
 _Device = TypeVar("_Device", bound=DeviceFacts)

@@ -10,23 +10,36 @@ from topology.sources.text import Text
 
 NO_DEVICES = "No devices were found"
 DRIVER_DOWN = "NVIDIA-SMI has failed"
-_HANDLE = re.compile(rf"(?i)Unable to determine the device handle for GPU\s*(?:([0-9]+): )?({pci.ADDRESS}): (.*)")
-_DRIVER = re.compile(rf"(?:{DRIVER_DOWN}|Failed to initialize NVML|NVIDIA-SMI couldn't find).*")
-_UNHELPFUL = re.compile(rf"{NO_DEVICES}|Failed to run topology matrix|ERROR: Option .*|Field \S+ is not a valid.*")
+
+# "Unable to determine the device handle for GPU1: 0000:23:00.0: Unknown Error". Some drivers leave out the index.
+_LOST_GPU = re.compile(
+    rf"Unable to determine the device handle for GPU\s*(?:(?P<index>[0-9]+): )?(?P<pci>{pci.ADDRESS}): (?P<cause>.*)",
+    re.IGNORECASE,
+)
+# "Failed to initialize NVML: Driver/library version mismatch"
+_DRIVER_FAULT = re.compile(rf"(?:{DRIVER_DOWN}|Failed to initialize NVML|NVIDIA-SMI couldn't find).*")
+# 'Field "nmae" is not a valid field to query.'
+_COMPLAINT = re.compile(rf"{NO_DEVICES}|Failed to run topology matrix|ERROR: Option .*|Field \S+ is not a valid.*")
 
 
 def read_failures(text: Text) -> Iterator[Facts]:
+    """A problem for each message about a lost GPU or a driver that does not work."""
     for line in text.lines:
-        problem = None
-        if found := _HANDLE.search(line.text):
-            problem = lost_gpu(found[1] and f"gpu{found[1]}", pci.address(found[2]), " ".join(found[3].split()))
-        elif found := _DRIVER.search(line.text):
-            problem = Problem(kind="driver", message=found[0])
+        problem = _problem(line.text)
         if problem:
             yield Facts("error", text.at(line), problems=[problem])
 
 
+def _problem(message: str) -> Problem | None:
+    if lost := _LOST_GPU.search(message):
+        name = f"gpu{lost['index']}" if lost["index"] else None
+        return lost_gpu(name, pci.address(lost["pci"]), " ".join(lost["cause"].split()))
+    if fault := _DRIVER_FAULT.search(message):
+        return Problem(kind="driver", message=fault[0])
+    return None
+
+
 def complaint(text: Text) -> str | None:
     """A message that explains why there is nothing to read, though no hardware is at fault."""
-    found = _UNHELPFUL.search(text.whole)
+    found = _COMPLAINT.search(text.whole)
     return found[0] if found else None

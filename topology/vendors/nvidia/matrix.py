@@ -1,4 +1,10 @@
-"""`nvidia-smi topo -m` and `-mp`. Tabs are not one a column, so cells are known by what they hold."""
+"""`nvidia-smi topo -m` and `-mp`. Tabs are not one a column, so cells are known by what they hold.
+
+    GPU0  GPU1  NIC0  CPU Affinity  NUMA Affinity  GPU NUMA ID
+GPU0   X  NV18   PIX  0-47          0              N/A
+GPU1  NV18   X   SYS  48-95         1              N/A
+NIC0   PIX SYS     X
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,149 +15,212 @@ from topology.model.errors import warn
 from topology.model.ranges import parse_ranges
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts, Pair
 from topology.sources.text import Line, Text
+from topology.vendors.nvidia.peer_access import STATUS_ROW
 
 MAX_DEVICES = 512
-_AFFINITY = re.compile(r"CPU\s*Affinity|NUMA\s*Affinity|GPU\s*NUMA\s*ID")
-_CPUS, _NUMA, _GPU_NUMA = "CPUAffinity", "NUMAAffinity", "GPUNUMAID"
+
+# The start of a header: "GPU0  GPU1", or "GPU0GPU1". In some pastes the affinities' headings come first.
 _HEADER = re.compile(r"\s*(?:(?:CPU|NUMA|GPU\s+NUMA)\s+(?:Affinity|ID)\s+)*GPU[0-9]+(?:\s|GPU|NIC|mlx|$)")
-_FUSED_LABELS = re.compile(r"(?<=[0-9])(?=GPU|NIC|mlx)")
+_AFFINITY_HEADING = re.compile(r"CPU\s*Affinity|NUMA\s*Affinity|GPU\s*NUMA\s*ID")
+# Those headings without their spaces.
+_CPUS = "CPUAffinity"
+_NUMA = "NUMAAffinity"
+_GPU_NUMA = "GPUNUMAID"
+# "GPU0", "NIC0" or, with older drivers, "mlx5_0"
 _LABEL = re.compile(r"(?:GPU|NIC)[0-9]{1,4}|[a-z][A-Za-z0-9_]*")
+# The place between the two labels in "GPU0GPU1".
+_BETWEEN_FUSED_LABELS = re.compile(r"(?<=[0-9])(?=GPU|NIC|mlx)")
+
+# The start of a GPU's row: "GPU0   X   NV18"
+_GPU_ROW = re.compile(r"\s*GPU[0-9]+\s+(?:X\s+)?(?:NV[0-9]|PIX|PXB|PHB|NODE|SYS|SOC)")
+_DIAGONAL = re.compile(r"\sX(\s|$)")
 _CELL = re.compile(r"\s*(X|NV[0-9]{1,2}|PIX|PXB|PHB|NODE|SYS|SOC)")
-_VALUE = re.compile(r"N/A|[0-9][0-9,-]*")
-_ROW = re.compile(r"\s*GPU[0-9]+\s+(?:X\s+)?(?:NV[0-9]|PIX|PXB|PHB|NODE|SYS|SOC)")
-_OTHER_TABLE = re.compile(r"\s*GPU[0-9]+\s+(?:X\s+)?(?:OK|[CGT]?NS|U|DR|N/A|[0-9]+|[0-9-]+|XGMI|PCIE)(?:\s|$)")
+# "0-47,96-143"
+_AFFINITY_CELL = re.compile(r"N/A|[0-9][0-9,-]*")
+# A NUMA cell that names more nodes than this, as a list or as one range, is a list of CPUs.
+_MOST_NUMA_NODES = 40
+_LONGEST_NUMA_RANGE = 16
+
+# "  PIX  = Connection traversing at most a single PCIe bridge"
+_LEGEND_ENTRY = re.compile(r"\s*(\S+)\s+= ")
+# "  NIC0: mlx5_0"
 _NIC_NAME = re.compile(r"\s*(NIC[0-9]+):\s*(\S+)")
-_MOST_NUMA_NODES, _LONGEST_NUMA_RANGE = 40, 16
 
 
 class _Row(NamedTuple):
+    """A device's line: a cell for each device of the matrix, and then the cells of the affinity columns."""
+
     line: Line
+    label: str
     cells: list[str]
     affinity: list[str]
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.label.startswith("GPU")
+
 
 def read_matrices(text: Text) -> Iterator[Facts]:
+    """The facts of each matrix in a text."""
     lines = [line for line in text.lines if line.text]
-    headers = [n for n in range(len(lines)) if _is_header(lines[n : n + 2])]
-    stray = next((line for line in lines[: headers[0] if headers else None] if _ROW.match(line.text)), None)
-    if stray:
-        raise text.error(stray, "a row of an nvidia-smi matrix, but its header line is missing")
-    for start, end in zip(headers, [*headers[1:], None]):
+    starts = []
+    for position, line in enumerate(lines):
+        following = lines[position + 1].text if position + 1 < len(lines) else ""
+        if _is_header(line.text, following):
+            starts.append(position)
+        elif not starts and _GPU_ROW.match(line.text):
+            raise text.error(line, "a row of an nvidia-smi matrix, but its header line is missing")
+    ends = [*starts[1:], len(lines)]
+    for start, end in zip(starts, ends):
         yield _matrix(text, lines[start], lines[start + 1 : end])
 
 
-def _is_header(lines: list[Line]) -> bool:
-    """`topo -p2p` and rocm-smi print tables under the same kind of header, but without affinities."""
-    first = lines[0].text
-    if not _HEADER.match(first) or _ROW.match(first) or re.search(r"\sX(\s|$)", first):
+def _is_header(line: str, following: str) -> bool:
+    if not _HEADER.match(line) or _GPU_ROW.match(line) or _DIAGONAL.search(line):
         return False
-    if _AFFINITY.search(first):
+    if _AFFINITY_HEADING.search(line):
         return True
-    following = lines[1].text if lines[1:] else ""
-    return bool(_ROW.match(following)) and not _OTHER_TABLE.match(following)
+    # `topo -p2p` and rocm-smi print tables under the same kind of header, but without affinities.
+    return bool(_GPU_ROW.match(following)) and not STATUS_ROW.match(following)
 
 
 def _matrix(text: Text, header: Line, lines: list[Line]) -> Facts:
-    columns = ["".join(column.split()) for column in _AFFINITY.findall(header.text)]
-    labels = _FUSED_LABELS.sub(" ", _AFFINITY.sub(" ", header.text)).split()
-    if unknown := [label for label in labels if not _LABEL.fullmatch(label) or labels.count(label) > 1]:
-        raise text.error(header, f"{unknown[0]!r} is not a column of an nvidia-smi matrix, or is repeated")
-    if len(labels) > MAX_DEVICES:
-        raise text.error(header, f"more devices than the limit of {MAX_DEVICES}")
+    """One matrix, from its header and the lines after it: the rows, and then the legends."""
+    labels = _device_labels(text, header)
     if len(lines) < len(labels):
         raise text.error(lines[-1] if lines else header, f"the matrix is cut off before {labels[len(lines)]}")
     rows = [_row(text, line, label, len(labels)) for line, label in zip(lines, labels)]
-    _check_tails(text, [row for row, label in zip(rows, labels) if label.startswith("GPU")], columns)
+    affinity_columns = ["".join(heading.split()) for heading in _AFFINITY_HEADING.findall(header.text)]
+    _check_affinity_is_whole(text, [row for row in rows if row.is_gpu], affinity_columns)
 
-    after = lines[len(labels) :]
-    legend = {found[1]: found[2] for line in reversed(after) if (found := _NIC_NAME.fullmatch(line.text))}
-    explained = {line.text.split()[0] for line in after if re.match(r"\s*\S+\s+= ", line.text)}
-    pcie_only = "PIX" in explained and "NV#" not in explained  # the legend of `topo -mp`
+    legend = lines[len(labels) :]
+    nic_names = _nic_names(legend)
+    pcie_only = _is_pcie_only(legend)
     facts = Facts("nvidia-smi topo", text.at(header), shows_best_links=not pcie_only)
     devices: list[DeviceFacts] = []
-    for label, row in zip(labels, rows):
-        if label.startswith("GPU"):
-            facts.gpus.append(gpu := GpuFacts(index=int(label[3:]), vendor="nvidia"))
+    for row in rows:
+        if row.is_gpu:
+            gpu = GpuFacts(index=int(row.label.removeprefix("GPU")), vendor="nvidia")
             gpu.peers_known = None if pcie_only else True
-            _set_affinity(text, gpu, row, columns)
+            _set_affinity(text, gpu, row, affinity_columns)
+            facts.gpus.append(gpu)
             devices.append(gpu)
         else:
-            name = legend.get(label, None if label.startswith("NIC") else label)
-            facts.nics.append(NicFacts(name=name, label=label.lower(), rdma=True))
-            devices.append(facts.nics[-1])
-    facts.pairs = list(_pairs(text, labels, rows, devices))
+            name = nic_names.get(row.label) if row.label.startswith("NIC") else row.label
+            nic = NicFacts(name=name, label=row.label.lower(), rdma=True)
+            facts.nics.append(nic)
+            devices.append(nic)
+    facts.pairs = _pairs(text, rows, devices)
     return facts
 
 
+def _device_labels(text: Text, header: Line) -> list[str]:
+    without_affinities = _AFFINITY_HEADING.sub(" ", header.text)
+    labels = _BETWEEN_FUSED_LABELS.sub(" ", without_affinities).split()
+    for label in labels:
+        if not _LABEL.fullmatch(label) or labels.count(label) > 1:
+            raise text.error(header, f"{label!r} is not a column of an nvidia-smi matrix, or is repeated")
+    if len(labels) > MAX_DEVICES:
+        raise text.error(header, f"more devices than the limit of {MAX_DEVICES}")
+    return labels
+
+
+def _nic_names(legend: list[Line]) -> dict[str, str]:
+    """The RDMA device's name for each label such as "NIC0"."""
+    names: dict[str, str] = {}
+    for line in legend:
+        if found := _NIC_NAME.fullmatch(line.text):
+            names.setdefault(found[1], found[2])
+    return names
+
+
+def _is_pcie_only(legend: list[Line]) -> bool:
+    """Whether this is the legend of `topo -mp`, whose matrix leaves NVLink out."""
+    explained = set()
+    for line in legend:
+        if found := _LEGEND_ENTRY.match(line.text):
+            explained.add(found[1])
+    return "PIX" in explained and "NV#" not in explained
+
+
 def _row(text: Text, line: Line, label: str, size: int) -> _Row:
-    """Terminals that wrap run cells together ("SYSSYS"), which loses nothing: no cell starts another."""
-    found = re.search(rf"(?<!\S){label}(?![0-9_:])", line.text)
-    if not found:
+    """The row of a device in a matrix of `size` devices.
+
+    Terminals that wrap run cells together ("SYSSYS"), which loses nothing: no cell starts another.
+    """
+    whole_label = re.search(rf"(?<!\S){label}(?![0-9_:])", line.text)  # "GPU1", but not that in "GPU10"
+    if not whole_label:
         raise text.error(line, f"expected the row of {label}: the matrix is cut off, wrapped or interrupted")
     cells: list[str] = []
-    position = found.end()
-    while len(cells) < size and (cell := _CELL.match(line.text, position)):
-        cells.append("SYS" if cell[1] == "SOC" else cell[1])
+    position = whole_label.end()
+    while len(cells) < size:
+        cell = _CELL.match(line.text, position)
+        if not cell:
+            words = line.text[position:].split()
+            cause = f"{words[0][:20]!r} is no cell of nvidia-smi's" if words else "it is cut off or wrapped"
+            raise text.error(line, f"{label} has {len(cells)} of {size} cells: {cause}")
+        cells.append("SYS" if cell[1] == "SOC" else cell[1])  # SOC is the old name
         position = cell.end()
-    rest = f"{line.text[: found.start()]} {line.text[position:]}"
-    if len(cells) < size:
-        odd = line.text[position:].split()
-        cause = f"{odd[0][:20]!r} is no cell of nvidia-smi's" if odd else "it is cut off or wrapped"
-        raise text.error(line, f"{label} has {len(cells)} of {size} cells: {cause}")
-    fused_count = cells[-1].startswith("NV") and line.text[position : position + 1].strip()
-    if fused_count or _VALUE.sub("", rest).strip():
+
+    before_label = line.text[: whole_label.start()]
+    after_cells = line.text[position:]
+    rest = f"{before_label} {after_cells}"
+    # In "NV120-47", nothing tells where the count of links ends and the list of CPUs starts.
+    count_is_fused = cells[-1].startswith("NV") and after_cells[:1].strip() != ""
+    if count_is_fused or _AFFINITY_CELL.sub("", rest).strip():
         raise text.error(line, f"{label} has extra or fused cells after its {size}: {rest.strip()[:30]!r}")
-    return _Row(line, cells, _VALUE.findall(rest))
+    return _Row(line, label, cells, _AFFINITY_CELL.findall(rest))
 
 
-def _check_tails(text: Text, rows: list[_Row], columns: list[str]) -> None:
-    """Affinities are aligned from the right, so a row that lost its end would be misread."""
-    for row in rows:
+def _check_affinity_is_whole(text: Text, gpu_rows: list[_Row], columns: list[str]) -> None:
+    """Affinities are matched to their columns from the right, so a row that lost its end would be misread."""
+    ends_with_gpu_numa = bool(columns) and columns[-1] == _GPU_NUMA
+    for row in gpu_rows:
         if len(row.affinity) > len(columns):
             raise text.error(row.line, "more affinity cells than the header has columns")
-        if columns[-1:] == [_GPU_NUMA] and 0 < len(row.affinity) < len(columns):
-            last, usual = row.affinity[-1], rows[0].affinity[-1:]
-            if last != "N/A" and (not last.isdigit() or usual == ["N/A"] or text.ends_with(row.line)):
-                raise text.error(row.line, "the row is cut off inside its affinity cells")
+        lacks_cells = 0 < len(row.affinity) < len(columns)
+        if not ends_with_gpu_numa or not lacks_cells or row.affinity[-1] == "N/A":
+            continue
+        # The row is whole only if its last cell can be the number of the GPU's own NUMA node.
+        first_gpu_has_no_node = gpu_rows[0].affinity[-1:] == ["N/A"]
+        if not row.affinity[-1].isdigit() or first_gpu_has_no_node or text.ends_with(row.line):
+            raise text.error(row.line, "the row is cut off inside its affinity cells")
 
 
 def _set_affinity(text: Text, gpu: GpuFacts, row: _Row, columns: list[str]) -> None:
-    cells = {column: cell for column, cell in zip(columns[::-1], row.affinity[::-1]) if cell != "N/A"}
+    cells = {column: cell for column, cell in zip(reversed(columns), reversed(row.affinity)) if cell != "N/A"}
+    numa_cell = cells.get(_NUMA, "")
     try:
-        cpus, numa = (parse_ranges(cells.get(column, "")) for column in (_CPUS, _NUMA))
+        cpus = parse_ranges(cells.get(_CPUS, ""))
+        numa = parse_ranges(numa_cell)
     except ValueError as error:
         raise text.error(row.line, f"an affinity cell is cut off or fused: {error}") from None
-    one_range = "," not in cells.get(_NUMA, "")
-    if len(row.affinity) < len(columns) and len(numa) > (_LONGEST_NUMA_RANGE if one_range else _MOST_NUMA_NODES):
-        warn(f"{text.at(row.line)}: CPU and NUMA cells are fused in {cells[_NUMA]!r}; both are left unknown")
-    else:
-        gpu.cpus, gpu.numa = cpus or None, numa or None
+    most_nodes = _MOST_NUMA_NODES if "," in numa_cell else _LONGEST_NUMA_RANGE
+    if len(row.affinity) < len(columns) and len(numa) > most_nodes:
+        warn(f"{text.at(row.line)}: CPU and NUMA cells are fused in {numa_cell!r}; both are left unknown")
+        return
+    gpu.cpus = cpus or None
+    gpu.numa = numa or None
 
 
-def _pairs(text: Text, labels: list[str], rows: list[_Row], devices: list[DeviceFacts]) -> Iterator[Pair]:
-    for n, row in enumerate(rows):
-        if row.cells[n] != "X" or row.cells.count("X") > 1:
-            raise text.error(row.line, f"the X of {labels[n]} is not on the diagonal")
+def _pairs(text: Text, rows: list[_Row], devices: list[DeviceFacts]) -> list[Pair]:
+    """How each two devices relate. The matrix must be symmetric, with NVLink only between GPUs."""
+    for position, row in enumerate(rows):
+        if row.cells[position] != "X" or row.cells.count("X") > 1:
+            raise text.error(row.line, f"the X of {row.label} is not on the diagonal")
+    pairs = []
     for a, b in combinations(range(len(rows)), 2):
-        cell, mirror = rows[a].cells[b], rows[b].cells[a]
-        if cell != mirror:
-            raise text.error(rows[b].line, f"{labels[b]} to {labels[a]} is {mirror}, but {cell} the other way")
+        upper, lower = rows[a], rows[b]
+        cell = upper.cells[b]
+        if lower.cells[a] != cell:
+            raise text.error(
+                lower.line, f"{lower.label} to {upper.label} is {lower.cells[a]}, but {cell} the other way"
+            )
         if not cell.startswith("NV"):
-            yield Pair(devices[a], devices[b], cell)
-        elif int(cell[2:]) and labels[a].startswith("GPU") and labels[b].startswith("GPU"):
-            yield Pair(devices[a], devices[b], "NV", int(cell[2:]))
-        else:
-            raise text.error(rows[b].line, f"{labels[b]} to {labels[a]} cannot be {cell}")
-
-
-def read_peer_access(text: Text) -> Iterator[Facts]:
-    """`topo -p2p r`. The output does not name its mode, so it is read only where we ran the command."""
-    rows = [line.text.split() for line in text.lines if _OTHER_TABLE.match(line.text)]
-    gpus = [GpuFacts(index=int(row[0][3:]), vendor="nvidia") for row in rows]
-    refused = (
-        Pair(a, b, "NO_PEER")
-        for a, row in zip(gpus, rows)
-        for b, cell in zip(gpus, row[1:])
-        if cell in ("CNS", "GNS", "TNS", "NS", "DR")
-    )
-    yield Facts("nvidia-smi topo -p2p", text.origin, gpus, pairs=list(refused), lists_all=False)
+            pairs.append(Pair(devices[a], devices[b], cell))
+            continue
+        links = int(cell.removeprefix("NV"))
+        if links == 0 or not upper.is_gpu or not lower.is_gpu:
+            raise text.error(lower.line, f"{lower.label} to {upper.label} cannot be {cell}")
+        pairs.append(Pair(devices[a], devices[b], "NV", links))
+    return pairs

@@ -1,4 +1,4 @@
-"""The table that `nvidia-smi` prints when it is given no options."""
+"""The table that `nvidia-smi` prints when it is given no options. Each GPU has a row of two or three lines."""
 
 import re
 from collections.abc import Iterator
@@ -9,39 +9,50 @@ from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
 
+# The table's bars are gone by the time that these are matched.
+# "NVIDIA-SMI 550.54.15     Driver Version: 550.54.15      CUDA Version: 12.4"
 _TITLE = r"NVIDIA-SMI\s+[0-9]+\.[0-9]"
+# A row's first line: "0  NVIDIA H100 80GB HBM3      On     00000000:18:00.0 Off"
 _GPU = rf"([0-9]{{1,3}})\s+(\S.{{0,60}}?)\s+(?:On|Off|N/A|TCC|WDDM|MCDM)\s+({pci.ADDRESS})"
+# In its second line: "12MiB /  81559MiB"
 _MEMORY = re.compile(r"MiB\s*/\s*([0-9]+)MiB")
 
 
 def read_overviews(text: Text) -> Iterator[Facts]:
+    """The facts of each such table in a text."""
     for lines in text.sections(_TITLE):
+        title = lines[0]
+        facts = Facts("nvidia-smi table", text.at(title))
+        facts.software = {"driver": _version(title, "Driver"), "cuda": _version(title, "CUDA")}
         rows = list(Text(text.origin, lines).sections(_GPU))
-        facts = Facts("nvidia-smi table", text.at(lines[0]))
-        for row, gpu in zip(rows, map(_gpu, rows)):
+        for row in rows:
+            gpu = _gpu(row)
             if gpu.model == "ERR!":
                 facts.problems.append(lost_gpu(f"gpu{gpu.index}", gpu.pci, "nvidia-smi shows ERR! for its name"))
             else:
                 facts.gpus.append(gpu)
-            if any(line.text.endswith("Enabled") for line in row[2:3]):
+            if len(row) > 2 and row[2].text.endswith("Enabled"):  # the third line has the MIG mode
                 warn(f"{facts.origin}: MIG is on, and slices are read only from `nvidia-smi -L` or `-q`")
-        for field, label in (("driver", "Driver"), ("cuda", "CUDA")):
-            version = re.search(rf"{label} Version: *([0-9.]+)", lines[0].text)
-            facts.software[field] = version and version[1]
         if rows and not any("Processes:" in line.text for line in rows[-1]):
             facts.lists_all = False
             warn(f"{facts.origin}: nvidia-smi's table ends before its list of processes, so GPUs may be cut off")
         yield facts
 
 
-def _gpu(lines: list[Line]) -> GpuFacts:
-    """A name that does not fit its column ends in dots, and could be that of several products."""
-    index, name, address = re.findall(_GPU, lines[0].text)[0][:3]
-    memory = _MEMORY.search(" ".join(line.text for line in lines[1:2]))
+def _version(title: Line, label: str) -> str | None:
+    found = re.search(rf"{label} Version: *([0-9.]+)", title.text)
+    return found[1] if found else None
+
+
+def _gpu(row: list[Line]) -> GpuFacts:
+    index, name, address = re.findall(_GPU, row[0].text)[0]
+    # A name that does not fit its column ends in dots, and could be that of several products.
+    model = None if name.endswith("...") else " ".join(name.split())
+    memory = _MEMORY.search(row[1].text) if len(row) > 1 else None
     return GpuFacts(
         index=int(index),
         vendor="nvidia",
-        model=None if name.endswith("...") else " ".join(name.split()),
+        model=model,
         pci=pci.address(address),
         memory_bytes=values.size_bytes(memory[1], "MiB") if memory else None,
     )

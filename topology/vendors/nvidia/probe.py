@@ -1,10 +1,7 @@
 """Asking a machine about its NVIDIA GPUs: NVML or, without it, at most four runs of nvidia-smi."""
 
-from collections.abc import Callable, Iterable
-
-from topology.model.errors import TopologyError, warn
-from topology.model.host import Problem
-from topology.sources.facts import Facts
+from topology.model.errors import warn
+from topology.sources.facts import Facts, driver_failure
 from topology.system import interface
 from topology.system.interface import System
 from topology.vendors.nvidia import nvml_library
@@ -17,7 +14,10 @@ def gpu_addresses(system: System) -> list[str]:
 
 
 def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
-    """What NVML or nvidia-smi says, or why neither answers."""
+    """What NVML or nvidia-smi says, or why neither answers.
+
+    `on_bus` is whether the PCI bus shows NVIDIA GPUs, or None where there is no bus to look at.
+    """
     if not system.has_drivers:
         return []
     started = nvml_library.ask(system, "init")
@@ -27,8 +27,10 @@ def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
         return [facts]
     if started.code == nvml_library.DRIVER_NOT_LOADED and on_bus is False:
         return _no_gpu()
-    if started.code != interface.HUNG and (found := _run_smi(system, on_bus)) is not None:
-        return found
+    if started.code != interface.HUNG:  # nvidia-smi calls NVML too, and would hang as well
+        from_smi = _ask_smi(system, on_bus)
+        if from_smi is not None:
+            return from_smi
     if started.code != nvml_library.LIBRARY_NOT_FOUND:
         return [_failure(f"NVML failed to start: {started.value}")]
     if on_bus:
@@ -42,47 +44,20 @@ def _no_gpu() -> list[Facts]:
 
 
 def _failure(message: str) -> Facts:
-    return Facts("error", "the NVIDIA driver", problems=[Problem(kind="driver", message=message)])
+    return driver_failure("NVIDIA", message)
 
 
-def _run_smi(system: System, on_bus: bool | None) -> list[Facts] | None:
-    """None where nvidia-smi is not installed."""
-    first = system.run("nvidia-smi", "-q", "-x")
-    if first is None:
+def _ask_smi(system: System, on_bus: bool | None) -> list[Facts] | None:
+    """What nvidia-smi says, or None where it is not installed."""
+    log = system.run("nvidia-smi", "-q", "-x")
+    if log is None:
         return None
 
-    from topology.sources.text import Text, texts
-    from topology.vendors.nvidia import failures, listing, matrix, query
+    # Most machines answer through NVML, and should not pay for importing the parsers.
+    from topology.vendors.nvidia import failures, smi_probe
 
-    found: list[Facts] = []
-
-    def take(result: interface.CommandResult | None, options: str, read: Callable[[Text], Iterable[Facts]]) -> bool:
-        """Keep what a run says, and tell whether to go on."""
-        name = f"nvidia-smi {options}"
-        if result and result.status is None:
-            found.append(_failure(f"`{name}` did not answer in time"))
-            return False
-        try:
-            for text in texts(result.output if result else "", name):
-                found.extend((*failures.read_failures(text), *read(text)))
-        except TopologyError as error:
-            found.append(_failure(str(error)))
-        return not any(problem.kind == "driver" for facts in found for problem in facts.problems)
-
-    def run(options: str, read: Callable[[Text], Iterable[Facts]]) -> bool:
-        return take(system.run("nvidia-smi", *options.split()), options, read)
-
-    if failures.NO_DEVICES in first.output:
+    if failures.NO_DEVICES in log.output:
         return []
-    if failures.DRIVER_DOWN in first.output and on_bus is False:
+    if failures.DRIVER_DOWN in log.output and on_bus is False:
         return _no_gpu()
-    if take(first, "-q -x", query.read_xml_logs) and run("topo -m", matrix.read_matrices):
-        # One call is left: -L where slices need their UUIDs or GPUs their names, else peer access.
-        logged = [gpu for facts in found if facts.source == "nvidia-smi -q" for gpu in facts.gpus]
-        needs_list = not logged or any(gpu.partitions for gpu in logged)
-        if run("nvlink -s", listing.read_listings):
-            run(*(("-L", listing.read_listings) if needs_list else ("topo -p2p r", matrix.read_peer_access)))
-    if not any(facts.gpus or facts.problems for facts in found) and (first.status or not found):
-        said = first.output.strip().partition("\n")[0][:200]
-        found.append(_failure(f"nvidia-smi ended with status {first.status}: {said or 'no output'}"))
-    return found
+    return smi_probe.read_smi(system, log)

@@ -8,7 +8,7 @@ from topology.sources import values
 from topology.sources.dialects import SWITCH, HwlocDialect, MatrixCell, NcclDialect, ReportDialect
 from topology.sources.facts import GpuFacts, Pair
 from topology.sources.text import Text
-from topology.vendors.nvidia import failures, listing, matrix, overview, query
+from topology.vendors.nvidia import failures, listing, matrix, overview, query_csv, query_log, query_xml
 from topology.vendors.nvidia.links import C2C, NVLINK
 from topology.vendors.reading import Readers
 
@@ -25,9 +25,9 @@ def readers() -> Readers:
         tools=(
             matrix.read_matrices,
             listing.read_listings,
-            query.read_xml_logs,
-            query.read_text_logs,
-            query.read_csv,
+            query_xml.read_xml_logs,
+            query_log.read_text_logs,
+            query_csv.read_csv,
             overview.read_overviews,
             failures.read_failures,
         ),
@@ -53,7 +53,7 @@ def readers() -> Readers:
 def _why_unread(text: Text) -> str | None:
     if said := failures.complaint(text):
         return f"nvidia-smi said: {said}"
-    if query.is_headerless_csv(text):
+    if query_csv.is_headerless_csv(text):
         return "a CSV without a header, so its columns are unknown; leave `noheader` out of --format"
     return None
 
