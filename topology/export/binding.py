@@ -8,7 +8,7 @@ from topology.model.document import Topology
 from topology.model.errors import warn
 from topology.model.host import Host
 from topology.model.ranges import format_ranges
-from topology.routing.nics import NicChoice
+from topology.routing.nics import assigned_nics
 from topology.routing.paths import rank_index
 from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
@@ -36,8 +36,8 @@ def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = Non
     gpu = next(gpu for gpu in host.gpus if gpu.id == entry.gpu)
     uuid = next((part.uuid for part in gpu.partitions if part.id == entry.partition), gpu.uuid)
     cpus, numa = _cpus(host, gpu, allowed_cpus), gpu.numa[0] if gpu.numa else None
-    choice = host.layout.derive(NicChoice)
-    nics = [host.layout.nic_by_id[nic] for nic in choice.shares(choice.working)[gpu.id]] if choice.working else []
+    assignment = assigned_nics(t, host)
+    nics = [host.layout.nic_by_id[nic] for nic in assignment.by_gpu[gpu.id]]
     variables = {
         "GPUTOPO_GPU": gpu.id,
         "GPUTOPO_CPUS": format_ranges(cpus),
@@ -52,7 +52,7 @@ def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = Non
     ]
     sockets = [nic.interface for nic in nics if nic.interface and not nic.rdma]
     variables |= {"NCCL_IB_HCA": "=" + ",".join(verbs[:_MOST_HCAS])} if verbs else {}
-    variables |= {"NCCL_SOCKET_IFNAME": "=" + ",".join(sockets)} if sockets and len(choice.working) > 1 else {}
+    variables |= {"NCCL_SOCKET_IFNAME": "=" + ",".join(sockets)} if sockets and len(assignment.nics) > 1 else {}
     if uuid:
         selection = Selection(int(gpu.id.removeprefix("gpu")), entry.partition, uuid)
         variables |= vendor_named(gpu.vendor).runtime.select_by_uuid(selection)

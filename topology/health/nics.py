@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from topology.model.finding import Finding, loss
 from topology.model.layout import Layout
 from topology.model.remedies import how_to_show_nics
-from topology.routing.host_routes import KINDS, distance
 from topology.routing.nics import NicChoice
+from topology.routing.route_kinds import distance, route_kinds
 
 CABLE_ADVICE = "check the cable, the transceiver and the switch port with `ibstat`, `mlxlink` or `ethtool`"
 
@@ -64,7 +64,7 @@ def no_near_nic(layout: Layout) -> Iterator[Finding]:
                 severity="warning",
                 rule="no-near-nic",
                 device=gpu_id,
-                evidence=f"its nearest compute NIC is {KINDS[nearest]} away",
+                evidence=f"its nearest compute NIC is {route_kinds()[nearest]} away",
                 effect="its traffic to other hosts crosses a CPU, at about 60% of the PCIe rate or less",
                 advice="look for a missing NIC in `lspci`; if none is missing, move one to a slot beside this GPU",
             )

@@ -8,20 +8,24 @@ from importlib.resources import files
 from typing import Any
 
 from topology.health import check
-from topology.model.cabling import Cabling, cable_gbyte_s
+from topology.model.cabling import Cabling
 from topology.model.document import Topology
 from topology.model.host import Host
-from topology.model.layout import Layout
+from topology.model.layout import Layout, Link, Node
+from topology.model.link_types import link_type, switch_types
 from topology.model.ranges import format_ranges
 from topology.render import summary
+from topology.render.page_routes import DomainTable, NicTables, leaf_table, routes_inside
 from topology.render.plain import figure, listed, size
-from topology.routing.host_routes import Routes
 from topology.routing.nics import NicChoice
-from topology.routing.paths import Paths, Place
 from topology.routing.pods import Pods
+from topology.routing.switches import Switches
+from topology.routing.tiers import walk_tiers
 
 _MOST_ROUTED_LAYOUTS = 200  # each costs tens of kilobytes
 _MOST_FINDINGS = 2000
+_MOST_DRAWN_SWITCHES = 160
+_LONGEST_CPU_LIST = 30  # characters
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -47,91 +51,133 @@ _PAGE = """<!DOCTYPE html>
 
 
 def chunks(t: Topology) -> Iterator[str]:
-    script, style = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.js", "page.css"))
+    """The text of the page."""
+    script = files(__package__).joinpath("page.js").read_text("utf-8")
+    style = files(__package__).joinpath("page.css").read_text("utf-8")
     digest = "sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # With "<" escaped, no name in the data can end the script element.
     data = json.dumps(_data(t), separators=(",", ":")).replace("<", "\\u003c")
     yield _PAGE.format(digest=digest, style=style, data=data, script=script)
 
 
 def _data(t: Topology) -> dict[str, Any]:
-    groups, findings = summary.groups_of(t), check(t)
-    numbers = {group.layout.id: number for number, group in enumerate(groups)}
-    switches = {switch.id: number for number, switch in enumerate(t.fabric.switches if t.fabric else ())}
-    worst = {finding.host: finding.severity for finding in reversed(findings)}
-    cables = t.fabric.cables if t.fabric else ()
+    """All that `page.js` knows. It refers to layouts and switches by their position in these lists."""
+    groups = summary.groups_of(t)
+    findings = check(t)
+    layout_numbers = {group.layout.id: number for number, group in enumerate(groups)}
+    switch_numbers = {switch.id: number for number, switch in enumerate(t.fabric.switches if t.fabric else ())}
+    worst = {finding.host: finding.severity for finding in reversed(findings)}  # the gravest findings come first
+
+    domains = DomainTable()
+    layouts = [_layout(group, domains, number < _MOST_ROUTED_LAYOUTS) for number, group in enumerate(groups)]
+    nics = NicTables(t, [host for host in t.hosts if layout_numbers[host.layout.id] < _MOST_ROUTED_LAYOUTS])
+    hosts = []
+    for host in t.hosts:
+        entry = {
+            "name": host.name,
+            "layout": layout_numbers[host.layout.id],
+            "domain": host.nvlink_domain,
+            "severity": worst.get(host.name),
+            "group": _neighbourhood(t, host),
+            "nicTable": nics.table_of.get(host.name),
+            "leaves": _leaves(t, host, switch_numbers),
+        }
+        hosts.append({key: value for key, value in entry.items() if value is not None})
+
     return {
         "headline": summary.headline(t),
         "network": summary.network(t),
-        "layouts": [_layout(group, n < _MOST_ROUTED_LAYOUTS) for n, group in enumerate(groups)],
-        "hosts": [_host(t, host, numbers[host.layout.id], switches, worst.get(host.name)) for host in t.hosts],
-        "switches": list(switches),
-        "cables": [[switches[cable.a], switches[cable.b], (cable.rate_gbit_s or 0) / 8] for cable in cables],
-        "findings": [[f.severity, f.host, f.device, f.message] for f in findings[:_MOST_FINDINGS]],
+        "layouts": layouts,
+        "hosts": hosts,
+        "domainPaths": domains.paths(),
+        "nicTables": nics.tables,
+        "legs": nics.legs(),
+        **_fabric(t, switch_numbers),
+        "findings": [
+            {"severity": finding.severity, "host": finding.host, "device": finding.device, "message": finding.message}
+            for finding in findings[:_MOST_FINDINGS]
+        ],
         "moreFindings": max(0, len(findings) - _MOST_FINDINGS),
     }
 
 
-def _host(t: Topology, host: Host, layout: int, switches: dict[str, int], severity: str | None) -> dict[str, Any]:
-    """`ports` and `exits` are left out where they are the layout's usual ones."""
-    cabling, choice = t.derive(Cabling), host.layout.derive(NicChoice)
-    ancestry = () if cabling.assumed else t.derive(Pods).ancestry(host)
-    found: dict[str, Any] = {"name": host.name, "layout": layout, "domain": host.nvlink_domain, "severity": severity}
-    found["group"] = host.nvlink_domain or (ancestry[0] if ancestry else None)
+def _neighbourhood(t: Topology, host: Host) -> str | None:
+    """What the page groups a host by: its NVLink domain, or else its first leaf."""
+    if host.nvlink_domain:
+        return host.nvlink_domain
+    if t.derive(Cabling).assumed:
+        return None
+    ancestry = t.derive(Pods).ancestry(host)
+    return ancestry[0] if ancestry else None
+
+
+def _leaves(t: Topology, host: Host, switch_numbers: dict[str, int]) -> dict[str, int] | None:
+    """The switch of each NIC that is plugged in. None where no fabric was given."""
+    cabling = t.derive(Cabling)
+    if cabling.assumed:
+        return None
+    return {nic: switch_numbers[port.switch] for nic, port in cabling.ports(host).items()}
+
+
+def _fabric(t: Topology, numbers: dict[str, int]) -> dict[str, Any]:
+    """The switches and the ways between them; for a fabric that is small enough to draw, its tiers and cables too."""
+    cabling = t.derive(Cabling)
+    in_use: set[str] = set()
     if not cabling.assumed:
-        nics, ports = host.layout.nic_by_id, cabling.ports(host)
-        found["ports"] = {
-            nic: [switches[port.switch], cable_gbyte_s(nics[nic].rate_gbit_s, port)] for nic, port in ports.items()
-        }
-        if not ports.keys() >= set(choice.working):
-            exits = t.derive(Paths).exits
-            found["exits"] = {gpu: next(exits(Place(host, gpu)), None) for gpu in host.layout.gpu_by_id}
-    return {key: value for key, value in found.items() if value is not None}
+        for host in t.hosts:
+            in_use.update(port.switch for port in cabling.ports(host).values())
+    leaves = sorted(in_use, key=lambda leaf: numbers[leaf])
+
+    tiers, cables = [], []
+    if t.fabric and len(numbers) <= _MOST_DRAWN_SWITCHES:
+        for tier in walk_tiers(t.derive(Switches), leaves):
+            tiers.append(sorted(numbers[switch] for switch in tier.switches))
+        cables = [[numbers[cable.a], numbers[cable.b]] for cable in t.fabric.cables]
+    return {"switches": list(numbers), "tiers": tiers, "cables": cables, "leafTable": leaf_table(t, leaves, numbers)}
 
 
-def _layout(group: summary.Group, routed: bool) -> dict[str, Any]:
+def _layout(group: summary.Group, domains: DomainTable, routed: bool) -> dict[str, Any]:
     layout = group.layout
-    routes, devices = layout.derive(Routes), [*layout.gpu_by_id, *layout.nic_by_id]
-
-    def route(a: str, b: str) -> list[Any]:
-        found = routes.between(a, b)
-        return [found.kind, found.bandwidth_gbyte_s, found.nodes]
-
     return {
         "title": f"{len(group.hosts):,} x {summary.short_gpus(layout)}",
         "about": summary.describe(group),
         "nodes": list(_nodes(layout)),
-        "links": [[k.a, k.b, k.kind, k.bandwidth_gbyte_s, k.count] for k in layout.links if k.kind != "smp"],
-        "exits": layout.derive(NicChoice).exits(),
-        "routes": {a: {b: route(a, b) for b in devices if b != a} for a in devices} if routed else None,
+        "links": [_link(link) for link in layout.links if link.kind != "smp"],
+        "domainLinks": domains.links_of(layout),
+        "routes": routes_inside(layout) if routed else None,
     }
 
 
+def _link(link: Link) -> dict[str, Any]:
+    """The page draws all vendors' links alike, as "gpu_link"."""
+    kind = "gpu_link" if link_type(link.kind).route_kind else link.kind
+    return {"a": link.a, "b": link.b, "kind": kind, "rate": link.bandwidth_gbyte_s, "count": link.count}
+
+
 def _nodes(layout: Layout) -> Iterator[dict[str, Any]]:
-    def entry(name: str, label: str, detail: str | None, tip: str, **more: object) -> dict[str, Any]:
+    """The page draws all vendors' switches alike, as "gpu_switch"."""
+
+    def entry(name: str, label: str, detail: str | None, tip: str) -> dict[str, Any]:
         parent = layout.uplinks[name].b if name in layout.uplinks else None
-        return {
-            "id": name,
-            "kind": layout.kinds[name],
-            "parent": parent,
-            "label": label,
-            "detail": detail,
-            "tip": tip,
-            **more,
-        }
+        kind = "gpu_switch" if layout.kinds[name] in switch_types() else layout.kinds[name]
+        return {"id": name, "kind": kind, "parent": parent, "label": label, "detail": detail, "tip": tip}
 
     for node in layout.nodes:
-        cpu = listed(
-            "CPU" if node.numa is None else f"NUMA node {node.numa}", format_ranges(node.cpus)[:30], separator=": "
-        )
-        labels = {"cpu": cpu, "pcie_unknown": "place unknown", "nvswitch": "NVSwitch", "pcie_switch": "switch"}
-        yield entry(node.id, labels.get(node.kind, ""), None, listed(node.id, node.inferred and "inferred"))
+        yield entry(node.id, _label(node), None, listed(node.id, "inferred" if node.inferred else None))
     for gpu in layout.gpus:
-        tip = listed(gpu.model, gpu.pci, gpu.memory_bytes and size(gpu.memory_bytes), gpu.hidden and "hidden")
+        memory = size(gpu.memory_bytes) if gpu.memory_bytes else None
+        tip = listed(gpu.model, gpu.pci, memory, "hidden" if gpu.hidden else None)
         yield entry(gpu.id, gpu.id, gpu.product or gpu.arch, tip)
+    roles = layout.derive(NicChoice).roles
     for nic in layout.nics:
-        down = nic.active is False
-        detail = "down" if down else figure(nic.rate_gbit_s, "Gb/s")
-        rate = None if down else nic.rate_gbit_s and nic.rate_gbit_s / 8
-        yield entry(
-            nic.id, nic.id, detail, listed(nic.network, nic.pci, layout.derive(NicChoice).roles[nic.id]), rate=rate
-        )
+        detail = "down" if nic.active is False else figure(nic.rate_gbit_s, "Gb/s")
+        yield entry(nic.id, nic.id, detail, listed(nic.network, nic.pci, roles[nic.id]))
+
+
+def _label(node: Node) -> str:
+    if node.kind == "cpu":
+        name = "CPU" if node.numa is None else f"NUMA node {node.numa}"
+        return listed(name, format_ranges(node.cpus)[:_LONGEST_CPU_LIST], separator=": ")
+    if node.kind in switch_types():
+        return switch_types()[node.kind].label
+    return {"pcie_unknown": "place unknown", "pcie_switch": "switch"}.get(node.kind, "")

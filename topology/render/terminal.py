@@ -17,7 +17,8 @@ from topology.model.names import natural_order, printable
 from topology.model.ranges import format_ranges
 from topology.render import summary
 from topology.render.plain import counted, figure, listed
-from topology.routing.host_routes import Routes, distance
+from topology.routing.host_routes import Routes
+from topology.routing.route_kinds import distance
 
 _MOST_GROUPS = 6
 _MOST_DIFFERENCES = 6  # beyond which a group is described on its own

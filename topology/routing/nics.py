@@ -1,118 +1,151 @@
-"""Which NICs carry a job's traffic, and which of them each GPU leaves by."""
+"""Which NICs carry a job's traffic, and which of them belong to each GPU.
+
+Paths, costs, bindings, synthetic fabrics and the page all take their NICs from here.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from topology.model.cabling import Cabling
 from topology.model.devices import Nic, NicRole
+from topology.model.document import Topology
+from topology.model.host import Host
 from topology.model.layout import Layout
-from topology.routing.host_routes import Routes, distance
+from topology.model.names import natural_order
+from topology.routing.host_routes import Routes
+from topology.routing.nic_roles import fastest_class, nic_roles
+from topology.routing.route_kinds import distance
 
-_NEAR = distance("PXB")
+
+class Remoteness(NamedTuple):
+    """How far a NIC is from a GPU; lower is nearer. The NUMA node decides between routes of one kind."""
+
+    distance: int
+    on_other_numa_node: bool
 
 
 class NicChoice:
+    """The NICs of one layout. Get it with `layout.derive(NicChoice)`.
+
+    Attributes:
+        roles: Each NIC's role. A compute NIC keeps its role when it is down or slow.
+        working: The NICs that a job's traffic is striped over.
+        carriers: All of those, and the compute NICs that are down or too slow to help.
+    """
+
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._routes = layout, layout.derive(Routes)
-        compute = self._compute_nics()
-        self.roles: dict[str, NicRole] = {
-            nic.id: nic.role or ("compute" if nic in compute else "storage" if nic.rdma else "management")
-            for nic in layout.nics
-        }
-        """Each NIC's role. A compute NIC keeps its role when it is down or slow."""
-        self.working = _fastest_class(self.of_role("compute")) or _fastest_class(layout.nics)
-        """The NICs that a path between hosts uses."""
-        self.striped = _widest_stripe(self.of_role("compute")) or self.working
-        """The NICs that a collective spreads its traffic over."""
-        self.carriers = tuple(dict.fromkeys((*(nic.id for nic in self.of_role("compute")), *self.working)))
-        """All of those, and the compute NICs that are down or slow."""
-        self._shared: dict[tuple[str, ...], dict[str, str]] = {}
+        self._layout = layout
+        self._routes = layout.derive(Routes)
+        self._remoteness: dict[tuple[str, str], Remoteness] = {}
+        self._assignments: dict[tuple[str, ...], NicAssignment] = {}
+
+        near = {}
+        for gpu in layout.gpus:
+            near[gpu.id] = [nic for nic in layout.nics if self.is_near(gpu.id, nic.id)]
+        self.roles = nic_roles(layout, near)
+
+        compute = self.of_role("compute")
+        working = _widest_stripe(compute) or fastest_class(compute) or fastest_class(layout.nics)
+        self.working = tuple(nic.id for nic in working)
+        self.carriers = tuple(dict.fromkeys(nic.id for nic in (*compute, *working)))
 
     def of_role(self, role: NicRole) -> list[Nic]:
+        """The NICs that have this role."""
         return [nic for nic in self._layout.nics if self.roles[nic.id] == role]
 
-    def remoteness(self, gpu: str, nic: str) -> tuple[int, bool]:
-        """By the route's kind; where that says little, by NUMA node."""
-        same_node = set(self._layout.gpu_by_id[gpu].numa) & set(self._layout.nic_by_id[nic].numa)
-        kind = self._routes.between(gpu, nic).kind
-        return distance("NODE" if kind == "PCIE" and same_node else kind), not same_node
+    def remoteness(self, gpu: str, nic: str) -> Remoteness:
+        """How far a NIC is from a GPU: by the route's kind and, where that says little, by NUMA node."""
+        if (gpu, nic) not in self._remoteness:
+            shared_nodes = set(self._layout.gpu_by_id[gpu].numa) & set(self._layout.nic_by_id[nic].numa)
+            kind = self._routes.between(gpu, nic).kind
+            if kind == "PCIE" and shared_nodes:
+                kind = "NODE"
+            self._remoteness[gpu, nic] = Remoteness(distance(kind), on_other_numa_node=not shared_nodes)
+        return self._remoteness[gpu, nic]
 
-    def nearest(self, gpu: str, nics: Iterable[str]) -> list[str]:
-        remoteness = {nic: self.remoteness(gpu, nic) for nic in nics}
-        least = min(remoteness.values(), default=None)
-        return [nic for nic, value in remoteness.items() if value == least]
+    def is_near(self, gpu: str, nic: str) -> bool:
+        """Whether nothing but PCIe switches lies between a GPU and a NIC."""
+        return self.remoteness(gpu, nic).distance <= distance("PXB")
 
-    def exits(self, nics: tuple[str, ...] | None = None) -> dict[str, str]:
-        """Each GPU's NIC, of these or the working ones. Equally near NICs are shared out evenly."""
-        nics = self.working if nics is None else nics
-        if nics not in self._shared:
-            load: Counter[str] = Counter()
-            options = {gpu.id: self.nearest(gpu.id, nics) for gpu in self._layout.gpus} if nics else {}
-            self._shared[nics] = chosen = {}
-            for gpu in sorted(options, key=lambda gpu: len(options[gpu])):
-                chosen[gpu] = min(options[gpu], key=load.__getitem__)
-                load[chosen[gpu]] += 1
-        return self._shared[nics]
-
-    def shares(self, nics: tuple[str, ...]) -> dict[str, list[str]]:
-        """All of each GPU's NICs: its exit, and its part of those that are no GPU's exit."""
-        owned = {gpu: [nic] for gpu, nic in self.exits(nics).items()}
-        for nic in nics:
-            if not any(nic in own for own in owned.values()):
-                owned[min(owned, key=lambda gpu: (self.remoteness(gpu, nic), len(owned[gpu])))].append(nic)
-        return owned
-
-    def _compute_nics(self) -> list[Nic]:
-        """RDMA NICs before others, those beside the GPUs before the rest, and of them the main kind."""
-        nics = [nic for nic in self._layout.nics if nic.rdma] or list(self._layout.nics)
-        top = max((nic.rate_gbit_s or 0 for nic in nics if nic.active is not False), default=0)
-        near = {
-            gpu.id: [nic for nic in nics if self.remoteness(gpu.id, nic.id)[0] <= _NEAR] for gpu in self._layout.gpus
-        }
-        beside = [nic for nic in nics if any(nic in close for close in near.values())]
-        if dark := _dark_network(beside, near):
-            return dark
-        fast_beside = any((nic.rate_gbit_s or 0) == top for nic in beside)
-        by_place = fast_beside and 2 * sum(map(bool, near.values())) >= len(near)
-        nics = beside if by_place else nics
-        capacity: Counter[object] = Counter()
-        for nic in nics:
-            capacity[nic.network] += 0 if nic.active is False else round(nic.rate_gbit_s or 1)
-        main = max(capacity, key=capacity.__getitem__, default=None)
-        nics = [nic for nic in nics if nic.network == main]
-        sound = [nic for nic in nics if nic.id in _fastest_class(nics)]
-        return [nic for nic in nics if nic in sound or self._is_degraded(nic, sound, near, by_place)] or nics
-
-    def _is_degraded(self, nic: Nic, sound: list[Nic], near: dict[str, list[Nic]], beside_gpus: bool) -> bool:
-        """Whether a slow or dead NIC is meant to be one of the sound ones, rather than to do something else."""
-        if any(nic in close and not any(other in sound for other in close) for close in near.values()):
-            return True
-        spare_port = any(self._layout.slot(other.id) is self._layout.slot(nic.id) for other in sound)
-        same_model = any(other.pci_id == nic.pci_id for other in sound) and (beside_gpus or nic.pci_id is not None)
-        return same_model and not spare_port
+    def assignment(self, nics: tuple[str, ...]) -> "NicAssignment":
+        """These NICs, shared out among the GPUs."""
+        if nics not in self._assignments:
+            self._assignments[nics] = NicAssignment(self, list(self._layout.gpu_by_id), nics)
+        return self._assignments[nics]
 
 
-def _dark_network(beside: list[Nic], near: dict[str, list[Nic]]) -> list[Nic]:
-    """After an outage, the NICs that serve most GPUs are all down, and have no rate to be known by."""
+class NicAssignment:
+    """A host's NICs in use, shared out among its GPUs.
 
-    def served(nics: list[Nic]) -> int:
-        return sum(any(nic in nics for nic in close) for close in near.values())
+    Attributes:
+        nics: The NICs in use.
+        by_gpu: Each GPU's own NICs. A path leaves by the first. GPUs share a NIC where there are too few, and have
+            none only if the host has none.
+    """
 
-    alive = [nic for nic in beside if nic.active is not False]
-    dark = [nic for nic in beside if not any(other.network == nic.network for other in alive)]
-    return dark if served(dark) > max(served(alive), len(near) / 2, 1) else []
+    def __init__(self, choice: NicChoice, gpus: Sequence[str], nics: tuple[str, ...]) -> None:
+        self._choice = choice
+        self.nics = nics
+        self.by_gpu: dict[str, list[str]] = {gpu: [] for gpu in gpus}
+        if gpus and nics:
+            self._share_out()
+
+    def _share_out(self) -> None:
+        # GPUs with the fewest options choose first, each the least used of its nearest NICs.
+        options = {gpu: self._nearest(gpu) for gpu in self.by_gpu}
+        choosing_order = sorted(options, key=lambda gpu: len(options[gpu]))
+        users: Counter[str] = Counter()
+        for gpu in choosing_order:
+            nic = min(options[gpu], key=lambda nic: users[nic])
+            self.by_gpu[gpu].append(nic)
+            users[nic] += 1
+        # A NIC that is left over goes to the nearest GPU, and of those to the one that has the fewest.
+        for nic in self.nics:
+            if not users[nic]:
+                owner = min(choosing_order, key=lambda gpu: (self._choice.remoteness(gpu, nic), len(self.by_gpu[gpu])))
+                self.by_gpu[owner].append(nic)
+
+    def _nearest(self, gpu: str) -> list[str]:
+        least = min(self._choice.remoteness(gpu, nic) for nic in self.nics)
+        return [nic for nic in self.nics if self._choice.remoteness(gpu, nic) == least]
+
+    def by_preference(self, gpu: str) -> list[str]:
+        """All NICs in use: the GPU's own, and then the others from the nearest to the farthest."""
+        own = self.by_gpu[gpu]
+        others = [nic for nic in self.nics if nic not in own]
+        return own + sorted(others, key=lambda nic: self._choice.remoteness(gpu, nic))
+
+    def feeders(self, gpus: Iterable[str]) -> dict[str, str]:
+        """The NICs of a group's GPUs, each with the nearest of the members that it belongs to."""
+        owners: dict[str, list[str]] = {}
+        for gpu in gpus:
+            for nic in self.by_gpu[gpu]:
+                owners.setdefault(nic, []).append(gpu)
+        feeders = {}
+        for nic in sorted(owners, key=natural_order):
+            feeders[nic] = min(owners[nic], key=lambda gpu: self._choice.remoteness(gpu, nic))
+        return feeders
 
 
-def _widest_stripe(nics: Sequence[Nic]) -> tuple[str, ...]:
-    """Each NIC carries an equal share, at the pace of the slowest. So slow ones help only if they are many."""
-    rates = {nic.id: nic.rate_gbit_s for nic in nics if nic.active and nic.rate_gbit_s}
-    stripes = {least: tuple(nic for nic in rates if rates[nic] >= least) for least in sorted(rates.values())[::-1]}
-    return stripes[max(stripes, key=lambda least: least * len(stripes[least]))] if stripes else ()
+def assigned_nics(t: Topology, host: Host) -> NicAssignment:
+    """The NICs of a host's GPUs. Those that the fabric does not show are left out, unless it shows none of them."""
+    choice = host.layout.derive(NicChoice)
+    ports = t.derive(Cabling).ports(host)
+    plugged_in = tuple(nic for nic in choice.working if nic in ports)
+    return choice.assignment(plugged_in or choice.working)
 
 
-def _fastest_class(nics: Sequence[Nic]) -> tuple[str, ...]:
-    def standing(nic: Nic) -> tuple[bool, bool, float]:
-        return bool(nic.rdma), bool(nic.active), nic.rate_gbit_s or 0
+def _widest_stripe(nics: Sequence[Nic]) -> list[Nic]:
+    """The set of NICs that carries the most. Empty if none is known to be up at a known rate.
 
-    working = [nic for nic in nics if nic.active is not False]
-    best = max(map(standing, working), default=None)
-    return tuple(nic.id for nic in working if standing(nic) == best)
+    Each NIC carries an equal share, at the pace of the slowest. So slow ones help only if they are many.
+    """
+    rates = {nic.rate_gbit_s for nic in nics if nic.active and nic.rate_gbit_s}
+    widest: list[Nic] = []
+    widest_gbit_s = 0.0
+    for slowest in sorted(rates, reverse=True):
+        stripe = [nic for nic in nics if nic.active and (nic.rate_gbit_s or 0) >= slowest]
+        if slowest * len(stripe) > widest_gbit_s:
+            widest, widest_gbit_s = stripe, slowest * len(stripe)
+    return widest

@@ -2,28 +2,45 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator
-from itertools import product
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.graph import domain_node, switch_node
 from topology.model.host import Host
-from topology.model.layout import Layout
-from topology.model.link_types import SWITCH_HOP_US, link_type, name_gpu_links
+from topology.model.layout import Layout, Link
+from topology.model.link_types import NET, PCIE, SWITCH_HOP_US, name_gpu_links
 from topology.model.names import name_some
 from topology.model.remedies import how_to_show_links, missing_figure
-from topology.routing.host_routes import Route, Routes, needs_of
-from topology.routing.nics import NicChoice
-from topology.routing.switches import Switches, SwitchPath
+from topology.routing.host_routes import Routes, needs_of
+from topology.routing.network import Network, choose_nics
+from topology.routing.route_kinds import vendor_route_kind
+from topology.routing.switches import Switches
+from topology.vendors import vendor_named
 
 End = int | str
 
 
 class Path(NamedTuple):
-    """`via` names the nodes between the ends. `needs` are the assumptions that would supply the bandwidth."""
+    """The best route from one device to another: its kind, bottleneck bandwidth and latency.
+
+    Attributes:
+        kind: What `nvidia-smi topo -m` would print ("X", "NV18", "PIX", "PXB", "PHB", "NODE", "SYS"), another
+            vendor's link such as "XGMI", "PCIE" where the evidence says no more, or "NET" between hosts. None
+            where nothing says how the two are joined.
+        bandwidth_gbyte_s: The rate of the slowest link, in 10^9 bytes a second in one direction. None if a rate is
+            unknown, or there is no way.
+        latency_us: The sum of the links' typical latencies, in microseconds. None if there is no way.
+        via: The nodes between the ends, in order, named as `to_networkx` names them.
+        needs: The keywords of `assume` that would supply an unknown bandwidth.
+
+    Example:
+        >>> import topology
+        >>> found = topology.path(topology.synthesize("H100-SXM"), 0, 1)
+        >>> found.kind, found.bandwidth_gbyte_s, found.via
+        ('NV18', 450.0, ('node0/nvswitch0',))
+    """
 
     kind: str | None
     bandwidth_gbyte_s: float | None
@@ -33,6 +50,8 @@ class Path(NamedTuple):
 
 
 class Place(NamedTuple):
+    """An end of a path: a node of a host's layout, and the partition if the node is a GPU that is split."""
+
     host: Host
     node: str
     partition: str | None = None
@@ -42,14 +61,39 @@ class Place(NamedTuple):
 
 
 def path(t: Topology, a: End, b: End, relay: bool = False) -> Path:
-    """The best route between two ends, each a rank's index, "host/gpu0", or on one host just "gpu0".
+    """The best route from one device to another.
 
-    It crosses a third GPU only over xGMI, or with `relay`.
+    Between hosts it takes their NVLink domain if they share one, and else each GPU's own NIC. Where the fabric does
+    not join those NICs, the sender moves to the receiver's rail, so the way back can differ from the way there.
+
+    Args:
+        t: The host or cluster.
+        a: The sender: a rank's index, or "host/gpu0". In a document of one host, "gpu0" will do. A NIC's id or a
+            device's PCI address can stand in place of "gpu0".
+        b: The receiver, likewise.
+        relay: Whether a route inside a host may cross a third GPU over links that do not forward traffic by
+            themselves, such as NVLink.
+
+    Returns:
+        The path. Where the fabric has no way between the hosts, it is of kind "NET" with no bandwidth, no latency
+        and nothing in `via`.
+
+    Raises:
+        TopologyError: If an end is not in the document.
+
+    Example:
+        >>> import topology
+        >>> t = topology.synthesize("H100-SXM", hosts=2, fabric="rail")
+        >>> topology.path(t, 0, 8).via
+        ('node0/switch0', 'node0/nic0', 'fabric/leaf0-rail0', 'node1/nic0', 'node1/switch0')
+        >>> topology.path(t, "node0/gpu0", "node1/gpu3").bandwidth_gbyte_s
+        50.0
     """
     return t.derive(Paths).between(locate(t, a), locate(t, b), relay)
 
 
 def locate(t: Topology, end: End) -> Place:
+    """The place that a user means by a rank's index or a device's name."""
     if not isinstance(end, str):
         rank = t.ranks[rank_index(t, end)]
         return Place(t.host(rank.host), rank.gpu, rank.partition)
@@ -59,13 +103,15 @@ def locate(t: Topology, end: End) -> Place:
     host = t.host(name) if name else t.hosts[0]
     if node in host.layout.kinds:
         return Place(host, node)
-    devices = [device for parts in (host.layout.gpus, host.layout.nics) for device in parts]
-    if found := next((device for device in devices if device.pci == node), None):
-        return Place(host, found.id)
-    raise TopologyError(f"{host.name} has no {node!r}; it has {name_some([d.id for d in devices]) or 'no devices'}")
+    addresses = {gpu.id: gpu.pci for gpu in host.layout.gpus} | {nic.id: nic.pci for nic in host.layout.nics}
+    for device, pci in addresses.items():
+        if pci == node:
+            return Place(host, device)
+    raise TopologyError(f"{host.name} has no {node!r}; it has {name_some(list(addresses)) or 'no devices'}")
 
 
 def rank_index(t: Topology, rank: int) -> int:
+    """A user's rank number as a plain index of `t.ranks`. Anything else is refused."""
     try:
         index = operator.index(rank)
     except TypeError:
@@ -76,112 +122,131 @@ def rank_index(t: Topology, rank: int) -> int:
 
 
 def require_bandwidth(found: Path, a: object, b: object) -> float:
+    """The GB/s of the path between `a` and `b`, or an error that says why it has none."""
     if found.bandwidth_gbyte_s:
         return found.bandwidth_gbyte_s
     if found.needs:
         raise missing_figure(f"the bandwidth between {a} and {b}", found.needs)
     if found.kind == "NET":
-        raise MissingFigureError(f"the fabric shows no way between {a} and {b}; give one that has both, or none")
-    raise MissingFigureError(f"nothing says how {a} and {b} are joined; {how_to_show_links()}")
+        raise no_way_in_fabric(a, b)
+    raise no_known_route(a, b)
+
+
+def no_way_in_fabric(a: object, b: object) -> MissingFigureError:
+    """The error for two devices whose hosts the fabric does not join."""
+    return MissingFigureError(f"the fabric shows no way between {a} and {b}; give one that has both, or none")
+
+
+def no_known_route(a: object, b: object) -> MissingFigureError:
+    """The error for two devices whose links the evidence does not show."""
+    return MissingFigureError(f"nothing says how {a} and {b} are joined; {how_to_show_links()}")
 
 
 def warn_of_hidden_links(layout: Layout, gpus: Iterable[str]) -> None:
+    """Warn if these GPUs could have links of their own that the evidence does not show."""
     if layout.hides_links(gpus):
         warn(f"the evidence does not show {name_gpu_links()}, so PCIe alone is used; {how_to_show_links()}")
 
 
+def path_in_domain(ours: Link, theirs: Link) -> Path | None:
+    """The path, without `via`, of two GPUs with these links to one domain's switches. None if their types differ."""
+    kind = vendor_route_kind((ours, theirs))
+    if kind is None:
+        return None
+    return Path(
+        kind=kind,
+        bandwidth_gbyte_s=min(ours.bandwidth_gbyte_s or 0, theirs.bandwidth_gbyte_s or 0) or None,
+        latency_us=(ours.latency_us or 0) + (theirs.latency_us or 0),
+        needs=tuple(needs_of(ours) or needs_of(theirs)),
+    )
+
+
 class Paths:
+    """The paths of one document. Get it with `t.derive(Paths)`."""
+
     def __init__(self, t: Topology) -> None:
-        self._cabling, self._switches = t.derive(Cabling), t.derive(Switches)
+        self._network = t.derive(Network)
+        self._switches = t.derive(Switches)
 
     def between(self, a: Place, b: Place, relay: bool = False) -> Path:
-        if a.host is b.host:
-            return self._inside(a, b, relay)
-        return self._over_nvlink(a, b) or self._over_network(a, b)
-
-    def _inside(self, a: Place, b: Place, relay: bool) -> Path:
-        layout = a.host.layout
+        """As `path`, for ends that have been located."""
+        if a.host is not b.host:
+            return _over_domain(a, b) or self._over_network(a, b)
         if a.node == b.node:
-            gpu = layout.gpu_by_id.get(a.node)
-            if gpu and gpu.vendor == "nvidia" and a.partition != b.partition and a.node in layout.uplinks:
-                link = layout.uplinks[a.node]  # MIG slices have no peer access, and talk through the host
-                return Path("PIX", link.bandwidth_gbyte_s, 2 * link_type("pcie").latency_us, (), tuple(needs_of(link)))
-            memory = gpu.peaks.memory_gbyte_s if gpu and gpu.peaks else None
-            return Path("X", memory, 0.0, (), ("gpu",) if gpu and not memory else ())
-        route = layout.derive(Routes).between(a.node, b.node, relay)
+            return _inside_device(a, b)
+        route = a.host.layout.derive(Routes).between(a.node, b.node, relay)
         if route.kind is None:
             return Path(None, None, None)
-        via = tuple(_named(a.host, route.nodes[1:-1]))
+        via = _named(a.host, route.nodes[1:-1])
         return Path(route.kind, route.bandwidth_gbyte_s, route.latency_us, via, route.needs)
 
-    def _over_nvlink(self, a: Place, b: Place) -> Path | None:
-        domain = a.host.nvlink_domain
-        if not domain or domain != b.host.nvlink_domain:
-            return None
-        ours, theirs = a.host.layout.switch_links.get(a.node), b.host.layout.switch_links.get(b.node)
-        if not ours or not theirs:
-            return None
-        needs = tuple(needs_of(ours) or needs_of(theirs))
-        return Path(
-            f"NV{min(ours.count or 1, theirs.count or 1)}",
-            min(ours.bandwidth_gbyte_s or 0, theirs.bandwidth_gbyte_s or 0) or None,
-            (ours.latency_us or 0) + (theirs.latency_us or 0),
-            (f"{a.host.name}/{ours.b}", domain_node(domain), f"{b.host.name}/{theirs.b}"),
-            needs,
-        )
-
-    def exits(self, end: Place) -> Iterator[str]:
-        """The NICs that an end may leave by, its own first."""
-        layout = end.host.layout
-        if end.node in layout.nic_by_id:
-            yield end.node
-            return
-        choice, plugged = layout.derive(NicChoice), self._cabling.ports(end.host)
-        nics = tuple(nic for nic in choice.working if nic in plugged) or choice.working
-        if end.node in layout.gpu_by_id and nics:
-            yield choice.exits(nics)[end.node]
-            yield from sorted(nics, key=lambda nic: choice.remoteness(end.node, nic))
-        else:
-            yield from nics
-
     def _over_network(self, a: Place, b: Place) -> Path:
-        own = next(self.exits(a), None), next(self.exits(b), None)
-        if own[0] is None or own[1] is None:
-            return Path(None, None, None, (), ("nic_gbit_s",))
-        if crossing := self._crossing(a, own[0], b, own[1]):
-            return self._compose(a, own[0], crossing, own[1], b)
-        for ours, theirs in product(self.exits(a), self.exits(b)):  # rails that no spine joins
-            if crossing := self._crossing(a, ours, b, theirs):
-                return self._compose(a, ours, crossing, theirs, b)
-        return Path("NET", None, None, (f"{a.host.name}/{own[0]}", f"{b.host.name}/{own[1]}"))
+        network = self._network
+        if not network.has_nic(a.host, a.node) or not network.has_nic(b.host, b.node):
+            return Path(None, None, None, needs=("nic_gbit_s",))
+        ours = network.options(a.host, a.node)
+        theirs = network.options(b.host, b.node)
+        pair = choose_nics(ours.attachments, theirs.attachments)
+        if pair is None:
+            return Path("NET", None, None)
+        return self._through_nics(a, ours.nics[pair.sender], b, theirs.nics[pair.receiver])
 
-    def _crossing(self, a: Place, ours: str, b: Place, theirs: str) -> SwitchPath | None:
-        near, far = self._cabling.ports(a.host).get(ours), self._cabling.ports(b.host).get(theirs)
-        return self._switches.cross(near.switch, far.switch) if near and far else None
+    def _through_nics(self, a: Place, our_nic: str, b: Place, their_nic: str) -> Path:
+        network = self._network
+        sending = network.sending_leg(a.host, a.node, our_nic)
+        receiving = network.receiving_leg(b.host, b.node, their_nic)
+        across = self._switches.cross(network.leaf(a.host, our_nic), network.leaf(b.host, their_nic))
+        cables_gbyte_s = min(network.cable_gbyte_s(a.host, our_nic) or 0, network.cable_gbyte_s(b.host, their_nic) or 0)
 
-    def _leg(self, end: Place, nic: str) -> tuple[Route, float | None]:
-        layout = end.host.layout
-        rate = cable_gbyte_s(layout.nic_by_id[nic].rate_gbit_s, self._cabling.ports(end.host)[nic])
-        return layout.derive(Routes).between(end.node, nic), rate
-
-    def _compose(self, a: Place, ours: str, crossing: SwitchPath, theirs: str, b: Place) -> Path:
-        (out, sent), (back, received) = self._leg(a, ours), self._leg(b, theirs)
-        needs = (*out.needs, *back.needs)
-        needs += ("nic_gbit_s",) * (not sent or not received) + ("oversubscription",) * (not crossing.gbyte_s)
-        rate = min(out.floor_gbyte_s, back.floor_gbyte_s, sent or 0, received or 0, crossing.gbyte_s)
-        across_us = 2 * link_type("net").latency_us + (len(crossing.switches) - 1) * SWITCH_HOP_US
+        needs = [*sending.needs, *receiving.needs]
+        if not cables_gbyte_s:
+            needs.append("nic_gbit_s")
+        if not across.gbyte_s:
+            needs.append("oversubscription")
+        gbyte_s = min(sending.floor_gbyte_s, cables_gbyte_s, across.gbyte_s, receiving.floor_gbyte_s)
+        across_us = 2 * NET.latency_us + (len(across.switches) - 1) * SWITCH_HOP_US
         return Path(
-            "NET",
-            None if needs or rate == math.inf else rate,
-            round(out.latency_us + across_us + back.latency_us, 3),
-            (
-                *_named(a.host, out.nodes[1:]),
-                *map(switch_node, crossing.switches),
-                *_named(b.host, back.nodes[:0:-1]),
+            kind="NET",
+            bandwidth_gbyte_s=None if needs or gbyte_s == math.inf else gbyte_s,
+            latency_us=round(sending.latency_us + across_us + receiving.latency_us, 3),
+            via=(
+                *_named(a.host, sending.nodes[1:]),
+                *map(switch_node, across.switches),
+                *_named(b.host, reversed(receiving.nodes[1:])),
             ),
-            tuple(dict.fromkeys(needs)),
+            needs=tuple(dict.fromkeys(needs)),
         )
 
 
-def _named(host: Host, nodes: Iterable[str]) -> list[str]:
-    return [f"{host.name}/{node}" for node in nodes]
+def _inside_device(a: Place, b: Place) -> Path:
+    """From a node to itself, or between two partitions of one GPU."""
+    layout = a.host.layout
+    gpu = layout.gpu_by_id.get(a.node)
+    if gpu is None:
+        return Path("X", None, 0.0)
+    uplink = layout.uplinks.get(gpu.id)
+    if uplink and a.partition != b.partition and not vendor_named(gpu.vendor).partitions_have_peer_access:
+        # Such partitions (MIG slices) talk through the host: up the GPU's PCIe link, and down it again.
+        return Path("PIX", uplink.bandwidth_gbyte_s, 2 * PCIE.latency_us, needs=tuple(needs_of(uplink)))
+    if gpu.peaks and gpu.peaks.memory_gbyte_s:
+        return Path("X", gpu.peaks.memory_gbyte_s, 0.0)
+    return Path("X", None, 0.0, needs=("gpu",))
+
+
+def _over_domain(a: Place, b: Place) -> Path | None:
+    """The path through the switches of an NVLink domain, if both GPUs are linked to the same one."""
+    domain = a.host.nvlink_domain
+    if not domain or domain != b.host.nvlink_domain:
+        return None
+    ours = a.host.layout.switch_links.get(a.node)
+    theirs = b.host.layout.switch_links.get(b.node)
+    if not ours or not theirs:
+        return None
+    found = path_in_domain(ours, theirs)
+    if found is None:
+        return None
+    return found._replace(via=(f"{a.host.name}/{ours.b}", domain_node(domain), f"{b.host.name}/{theirs.b}"))
+
+
+def _named(host: Host, nodes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{host.name}/{node}" for node in nodes)

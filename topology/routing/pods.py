@@ -4,18 +4,26 @@ Traffic spreads over all of a pod's uplinks, so their sum is what limits the tra
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from topology.model.cabling import Cabling
-from topology.model.disjoint_sets import DisjointSets
 from topology.model.document import Topology
 from topology.model.host import Host
+from topology.model.names import natural_order
 from topology.routing.nics import NicChoice
 from topology.routing.switches import Switches
+from topology.routing.tiers import Hop, walk_tiers
 
 
 class Pod(NamedTuple):
-    """`name` is one of its switches. `uplink_gbyte_s` is 0 where a rate is unknown, and infinite at the top."""
+    """The leaves that reach each other without going above one tier.
+
+    Attributes:
+        tier: 0 for a leaf alone, 1 for what its spines join, and so on.
+        name: One of its highest switches.
+        uplink_gbyte_s: The sum of the cables that leave it. 0 if a rate is unknown, and infinite at the top.
+    """
 
     tier: int
     name: str
@@ -23,46 +31,94 @@ class Pod(NamedTuple):
 
 
 class Pods:
+    """The pods above each leaf. Get it with `t.derive(Pods)`."""
+
     def __init__(self, t: Topology) -> None:
         self._cabling = t.derive(Cabling)
-        neighbours = t.derive(Switches).neighbours
-        with_hosts = {port.switch for port in t.fabric.ports} if t.fabric else set()
-        # A subnet manager's adapter on a spine does not make that a leaf.
-        in_use = {leaf for host in t.hosts if with_hosts and host.layout.gpus for leaf in self._leaves(host)}
-        leaves = sorted(in_use or with_hosts)
+        self._switches = t.derive(Switches)
+        self._with_hosts = {port.switch for port in t.fabric.ports} if t.fabric else set()
+        leaves = self._leaves_in_use(t)
         self._chains: dict[str, list[Pod]] = {leaf: [] for leaf in leaves}
-        joined: DisjointSets[str] = DisjointSets()
-        seen, current, tier = set(leaves), leaves, 0
-        while current:
-            level = set(current)
-            higher = {high for low in current for high in neighbours[low]} - seen
-            # The leaves of other hosts hang below one pod, and lead nowhere.
-            higher -= {high for high in higher & with_hosts if len(set(map(joined.find, neighbours[high]))) == 1}
-            rising = [(low, high) for low in current for high in neighbours[low] if high in higher]
-            sideways = [(a, b) for a in current for b in neighbours[a] if b in level]
-            rates: dict[str, list[float]] = {}
-            for low, high in (*rising, *sideways):
-                rates.setdefault(joined.find(low), []).append(neighbours[low][high])
-            for leaf, chain in self._chains.items():
-                up = rates.get(name := joined.find(leaf))
-                chain.append(Pod(tier, name, (sum(up) if all(up) else 0) if up else math.inf))
-            for low, high in (*rising, *sideways):
-                joined.join(low, high)
-            # Cables within the last tier join its pods too, so one more round records the joined ones.
-            current = sorted({high for _, high in rising}) or [""] * bool(sideways)
-            seen.update(current)
-            tier += 1
+
+        pod_of = {leaf: leaf for leaf in leaves}
+        for number, tier in enumerate(walk_tiers(self._switches, leaves)):
+            rising = self._without_dead_ends(tier.rising, pod_of)
+            uplinks = rising + tier.sideways
+            self._add_tier(number, pod_of, uplinks)
+            pod_of = _joined(pod_of, uplinks)
+            if not rising:
+                if tier.sideways:  # cables within the last tier join its pods into larger ones too
+                    self._add_tier(number + 1, pod_of, [])
+                break
 
     def above(self, leaf: str) -> list[Pod]:
-        """From the leaf's own pod upwards. Two leaves with different last pods cannot reach each other."""
+        """The pods that hold a leaf, from its own upwards."""
         return self._chains.get(leaf) or [Pod(0, leaf, math.inf)]
+
+    def between(self, start: str, end: str) -> list[tuple[Pod, Pod]]:
+        """For two leaves of one subnet, the pod that traffic leaves and the one it enters, at each tier it climbs."""
+        crossed = []
+        for ours, theirs in zip(self.above(start), self.above(end)):
+            if ours == theirs:
+                break
+            crossed.append((ours, theirs))
+        return crossed
 
     def ancestry(self, host: Host) -> tuple[str, ...]:
         """A name for the host's neighbourhood at each tier, nearest first. Empty if the fabric lacks the host."""
-        leaves = self._leaves(host)
-        return tuple(pod.name for pod in self.above(min(leaves))) if leaves else ()
+        leaves = self._leaves_of(host)
+        if not leaves:
+            return ()
+        return tuple(pod.name for pod in self.above(min(leaves)))
 
-    def _leaves(self, host: Host) -> list[str]:
+    def _leaves_in_use(self, t: Topology) -> list[str]:
+        """The switches of the hosts with GPUs. A subnet manager's adapter on a spine does not make that a leaf."""
+        if not self._with_hosts:
+            return []
+        in_use: set[str] = set()
+        for host in t.hosts:
+            if host.layout.gpus:
+                in_use.update(self._leaves_of(host))
+        return sorted(in_use or self._with_hosts)
+
+    def _leaves_of(self, host: Host) -> list[str]:
+        """The switches of a host's compute NICs; failing that, of any of its NICs, or those that name the host."""
         ports = self._cabling.ports(host)
         leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).carriers if nic in ports]
         return leaves or [port.switch for port in ports.values()] or self._cabling.leaves_by_name(host)
+
+    def _without_dead_ends(self, rising: list[Hop], pod_of: dict[str, str]) -> list[Hop]:
+        """The leaves of other hosts look like a higher tier. But they hang below one pod, and lead nowhere."""
+        dead_ends = set()
+        for switch in {hop.end for hop in rising} & self._with_hosts:
+            pods = {pod_of.get(neighbour, neighbour) for neighbour in self._switches.neighbours[switch]}
+            if len(pods) == 1:
+                dead_ends.add(switch)
+        return [hop for hop in rising if hop.end not in dead_ends]
+
+    def _add_tier(self, number: int, pod_of: dict[str, str], uplinks: Sequence[Hop]) -> None:
+        rates: dict[str, list[float]] = {}
+        for hop in uplinks:
+            rates.setdefault(pod_of.get(hop.start, hop.start), []).append(hop.gbyte_s)
+        totals = {name: sum(cables) if all(cables) else 0 for name, cables in rates.items()}
+        for leaf, chain in self._chains.items():
+            name = pod_of[leaf]
+            chain.append(Pod(number, name, totals.get(name, math.inf)))
+
+
+def _joined(pod_of: dict[str, str], uplinks: Sequence[Hop]) -> dict[str, str]:
+    """The name of each switch's pod, once these cables have joined the pods that it was in."""
+    if not uplinks:
+        return pod_of
+    import networkx
+
+    graph: networkx.Graph[str] = networkx.Graph()
+    graph.add_edges_from(pod_of.items())
+    graph.add_edges_from((hop.start, hop.end) for hop in uplinks)
+    joined: dict[str, str] = {}
+    for members in networkx.connected_components(graph):
+        highest = [switch for switch in members if switch not in pod_of]
+        if not highest:
+            highest = [switch for switch in members if pod_of[switch] == switch]
+        joined.update(dict.fromkeys(members, max(highest, key=lambda switch: (natural_order(switch), switch))))
+    return joined

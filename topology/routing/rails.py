@@ -17,11 +17,15 @@ def rail_names(t: Topology) -> dict[str, dict[str, str]]:
 def rail_numbers(t: Topology) -> dict[str, dict[str, int]]:
     """By layout, the rail of each NIC that carries traffic. Hosts of another kind count their own from 0."""
     names = t.derive(rail_names)
-    carriers = {key: layout.derive(NicChoice).carriers for key, layout in t.layouts.items()}
-    usual = max(([names[key][nic] for nic in nics] for key, nics in carriers.items()), key=len)
-    return {
-        key: {nic: usual.index(names[key][nic]) for nic in nics}
-        if all(names[key][nic] in usual for nic in nics)
-        else {nic: rail for rail, nic in enumerate(nics)}
-        for key, nics in carriers.items()
-    }
+    rails_by_layout: dict[str, dict[str, str]] = {}
+    for key, layout in t.layouts.items():
+        rails_by_layout[key] = {nic: names[key][nic] for nic in layout.derive(NicChoice).carriers}
+    all_rails = list(max(rails_by_layout.values(), key=len).values())
+
+    numbers = {}
+    for key, rails in rails_by_layout.items():
+        if all(rail in all_rails for rail in rails.values()):
+            numbers[key] = {nic: all_rails.index(rail) for nic, rail in rails.items()}
+        else:
+            numbers[key] = {nic: number for number, nic in enumerate(rails)}
+    return numbers

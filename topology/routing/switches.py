@@ -1,10 +1,12 @@
 """Routes between the switches of a fabric."""
 
 import math
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 from topology.model.document import Topology
+from topology.routing.search import Reached, nodes_to, search
 
 _MOST_SEARCHES = 512  # kept at once, so that memory stays linear in the fabric
 
@@ -17,37 +19,46 @@ class SwitchPath(NamedTuple):
 
 
 class Switches:
+    """A fabric's switches and the cables between them. Get it with `t.derive(Switches)`.
+
+    Attributes:
+        neighbours: For each switch, the GB/s to each switch that it is cabled to. An unknown rate is 0.
+    """
+
     def __init__(self, t: Topology) -> None:
         self.neighbours: dict[str, dict[str, float]] = defaultdict(dict)
         for cable in t.fabric.cables if t.fabric else ():
-            rate = (cable.rate_gbit_s or 0) / 8
-            self.neighbours[cable.a][cable.b] = self.neighbours[cable.b][cable.a] = rate
-        self._searched: OrderedDict[str, dict[str, tuple[str, float]]] = OrderedDict()
+            gbyte_s = (cable.rate_gbit_s or 0) / 8
+            self.neighbours[cable.a][cable.b] = gbyte_s
+            self.neighbours[cable.b][cable.a] = gbyte_s
+        self._searched: dict[str, dict[str, Reached]] = {}
 
-    def cross(self, start: str, end: str) -> SwitchPath | None:
-        """By the fewest hops and, of equally short routes, the widest."""
+    def subnet(self, switch: str) -> str:
+        """A name for all the switches that this one can reach. Rails that no spine joins are separate subnets."""
+        return self._subnets.get(switch, switch)
+
+    @cached_property
+    def _subnets(self) -> dict[str, str]:
+        if not any(self.neighbours.values()):
+            return {}  # and networkx, which is slow to import, is not needed
+        import networkx
+
+        graph: networkx.Graph[str] = networkx.Graph()
+        for switch, neighbours in self.neighbours.items():
+            graph.add_edges_from((switch, neighbour) for neighbour in neighbours)
+        subnets: dict[str, str] = {}
+        for members in networkx.connected_components(graph):
+            subnets.update(dict.fromkeys(members, min(members)))
+        return subnets
+
+    def cross(self, start: str, end: str) -> SwitchPath:
+        """The route between two switches of one subnet."""
         if start == end:
             return SwitchPath((start,), math.inf)
-        reached = self.reach(start)
-        if end not in reached:
-            return None
-        switches = [end]
-        while switches[-1] != start:
-            switches.append(reached[switches[-1]][0])
-        return SwitchPath(tuple(reversed(switches)), reached[end][1])
-
-    def reach(self, start: str) -> dict[str, tuple[str, float]]:
-        """For each switch that can be reached, the one before it and the width of the route."""
         if start not in self._searched:
             if len(self._searched) >= _MOST_SEARCHES:
-                self._searched.popitem(last=False)
-            reached = frontier = {start: (start, math.inf)}
-            while frontier:
-                following: dict[str, tuple[str, float]] = {}
-                for switch, (_, width) in frontier.items():
-                    for neighbour, rate in self.neighbours[switch].items():
-                        if neighbour not in reached and min(width, rate) > following.get(neighbour, ("", -1))[1]:
-                            following[neighbour] = switch, min(width, rate)
-                reached, frontier = reached | following, following
-            self._searched[start] = reached
-        return self._searched[start]
+                oldest = next(iter(self._searched))
+                del self._searched[oldest]
+            self._searched[start] = search(start, lambda switch: self.neighbours[switch].items())
+        reached = self._searched[start]
+        return SwitchPath(nodes_to(end, reached), reached[end].gbyte_s)

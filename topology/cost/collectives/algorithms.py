@@ -110,8 +110,8 @@ def _local_efficiency(profile: GroupProfile, local: Local) -> float:
 
 
 def _switches_us(profile: GroupProfile) -> float:
-    """Up through the tiers above the leaves, and down again."""
-    return 2 * profile.tiers * SWITCH_HOP_US
+    """Up through the tiers above the leaves and down again, and over to another rail where that is needed."""
+    return 2 * profile.tiers * SWITCH_HOP_US + profile.detour_us
 
 
 def _ring(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> Curve:

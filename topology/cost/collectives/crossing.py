@@ -1,25 +1,34 @@
-"""The loads that a group puts on the fabric's uplinks. Traffic keeps to its rail where it can."""
+"""The loads that a group puts on the fabric's uplinks, when its members keep to their own NICs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from topology.cost.collectives.islands import Island
 from topology.cost.collectives.loads import Loads, Resource, add
+from topology.model.cabling import Cabling
 from topology.model.document import Topology
-from topology.model.errors import MissingFigureError
 from topology.model.remedies import missing_figure
+from topology.routing.pairing import IslandNic, pair_nics
 from topology.routing.pods import Pod, Pods
+from topology.routing.rails import rail_numbers
+from topology.routing.switches import Switches
+
+IslandNics = tuple[IslandNic, ...]
 
 
-class Exit(NamedTuple):
-    """One of an island's NICs. Its `rail` is its host's place in the island, and its own in the host."""
+class UplinkLoads(NamedTuple):
+    """A group's traffic between switches.
 
-    leaf: str
-    rail: tuple[int, int]
+    Attributes:
+        ring: The loads of one byte from each island to the next.
+        spread: The loads of an all-to-all in which the largest island sends one byte.
+        tiers: How many tiers above the leaves the ring climbs.
+    """
 
-
-Exits = tuple[Exit, ...]
-_AFFINITIES: tuple[Callable[[Exit], object], ...] = (lambda nic: nic.leaf, lambda nic: nic.rail, lambda nic: None)
+    ring: Loads
+    spread: Loads
+    tiers: int
 
 
 def spread_weight(own: int, largest: int, ranks: int) -> float:
@@ -27,68 +36,79 @@ def spread_weight(own: int, largest: int, ranks: int) -> float:
     return own * (ranks - own) / (largest * (ranks - largest))
 
 
-class UplinkLoads:
-    """`ring` is for one byte from each island to the next, and `spread` for an all-to-all."""
-
-    def __init__(self, t: Topology, exits: Sequence[Exits], sizes: Sequence[int]) -> None:
-        """`sizes` are the islands' counts of ranks. With no `exits`, nothing is loaded."""
-        self.ring: Loads = {}
-        self.spread: Loads = {}
-        self.tiers = 0
-        self._t = t
-        flows: Counter[tuple[str, str, int]] = Counter()
-        for (ours, theirs), count in Counter(zip(exits, (*exits[1:], *exits[:1]))).items():
-            for start, end in _paired(ours, theirs):
-                flows[start, end, min(len(ours), len(theirs))] += count
-        for (start, end, nics), count in flows.items():
-            add(self.ring, self._uplinks(start, end), count / nics)
-        if self.tiers:
-            self._add_spread(exits, sizes)
-
-    def _above(self, leaf: str) -> list[Pod]:
-        return self._t.derive(Pods).above(leaf)
-
-    def _uplinks(self, start: str, end: str) -> Iterator[Resource]:
-        for tier, (ours, theirs) in enumerate(zip(self._above(start), self._above(end))):
-            if ours == theirs:
-                self.tiers = max(self.tiers, tier)
-                return
-            yield from (_uplink(ours, "up from"), _uplink(theirs, "down to"))
-        raise MissingFigureError(f"the fabric shows no way between the switches {start} and {end}")
-
-    def _add_spread(self, exits: Sequence[Exits], sizes: Sequence[int]) -> None:
-        islands, largest, ranks = Counter(zip(exits, sizes)), max(sizes), sum(sizes)
-        on_rail: Counter[object] = Counter()
-        within: Counter[tuple[object, Pod]] = Counter()
-        for (ours, size), count in islands.items():
-            for leaf, rail in ours:
-                on_rail[rail] += count * size
-                within.update(dict.fromkeys(((rail, pod) for pod in self._above(leaf)), count * size))
-        for (ours, size), count in islands.items():
-            to_each_rank = count * spread_weight(size, largest, ranks) / len(ours) / (ranks - size)
-            for leaf, rail in ours:
-                for pod in self._above(leaf):
-                    if outside := on_rail[rail] - within[rail, pod]:
-                        add(self.spread, [_uplink(pod, "up from")], to_each_rank * outside)
-
-
-def _paired(ours: Exits, theirs: Exits) -> Iterator[tuple[str, str]]:
-    """The leaves of NICs that talk: on one leaf, else on one rail, else in order. Those left over stay idle."""
-    for affinity in _AFFINITIES:
-        free: dict[object, list[Exit]] = {}
-        for nic in reversed(theirs):
-            free.setdefault(affinity(nic), []).append(nic)
-        unpaired = []
-        for nic in ours:
-            if partners := free.get(affinity(nic)):
-                yield nic.leaf, partners.pop().leaf
-            else:
-                unpaired.append(nic)
-        ours, theirs = tuple(unpaired), tuple(nic for nics in free.values() for nic in nics)[::-1]
-
-
-def _uplink(pod: Pod, direction: str) -> Resource:
+def uplink_resource(pod: Pod, direction: str) -> Resource:
+    """All the cables of a pod in one direction, which is "up from" or "down to"."""
     where = pod.name if pod.tier == 0 else f"the tier-{pod.tier} pod of {pod.name}"
     if not pod.uplink_gbyte_s:
         raise missing_figure(f"the rate of the uplinks of {where}", ["oversubscription"])
     return Resource(f"the links {direction} {where}", pod.uplink_gbyte_s)
+
+
+def uplinks_along(crossed: Sequence[tuple[Pod, Pod]]) -> list[Resource]:
+    """The uplinks that a flow uses, given the pods that `Pods.between` says it leaves and enters."""
+    resources = []
+    for left, entered in crossed:
+        resources += [uplink_resource(left, "up from"), uplink_resource(entered, "down to")]
+    return resources
+
+
+def uplink_loads(t: Topology, islands: Sequence[Island]) -> UplinkLoads | None:
+    """The loads of a group's islands. None if the fabric does not join their own NICs, so that some change rail."""
+    if len(islands) < 2 or t.derive(Cabling).assumed:
+        return UplinkLoads({}, {}, 0)
+    nics = [_nics_of(t, island) for island in islands]
+
+    # Most neighbours are plugged in alike, so each such pair of islands, and of leaves, is worked out once.
+    neighbours = Counter(zip(nics, (*nics[1:], nics[0])))
+    flows: Counter[tuple[str, str, int]] = Counter()
+    for (ours, theirs), count in neighbours.items():
+        pairs = pair_nics(ours, theirs)
+        for sender, receiver in pairs:
+            if ours[sender].subnet != theirs[receiver].subnet:
+                return None
+            flows[ours[sender].leaf, theirs[receiver].leaf, len(pairs)] += count
+
+    pods = t.derive(Pods)
+    ring: Loads = {}
+    tiers = 0
+    for (start, end, stripes), count in flows.items():
+        crossed = pods.between(start, end)
+        add(ring, uplinks_along(crossed), count / stripes)
+        tiers = max(tiers, len(crossed))
+    spread = _spread_loads(pods, nics, [island.ranks for island in islands]) if tiers else {}
+    return UplinkLoads(ring, spread, tiers)
+
+
+def _nics_of(t: Topology, island: Island) -> IslandNics:
+    cabling, switches, rails_by_layout = t.derive(Cabling), t.derive(Switches), t.derive(rail_numbers)
+    nics = []
+    for position, entry in enumerate(island.hosts):
+        ports = cabling.ports(entry.host)
+        rails = rails_by_layout[entry.host.layout.id]
+        for nic in entry.rates.nics:
+            leaf = ports[nic].switch
+            nics.append(IslandNic(leaf, switches.subnet(leaf), (position, rails[nic])))
+    return tuple(nics)
+
+
+def _spread_loads(pods: Pods, nics: Sequence[IslandNics], sizes: Sequence[int]) -> Loads:
+    """In an all-to-all each NIC sends along its own rail, and loads a pod's uplinks with what is for ranks outside."""
+    alike_islands = Counter(zip(nics, sizes))
+    ranks_on_rail: Counter[object] = Counter()
+    ranks_in_pod: Counter[tuple[object, Pod]] = Counter()
+    for (island, size), count in alike_islands.items():
+        for nic in island:
+            ranks_on_rail[nic.rail] += count * size
+            for pod in pods.above(nic.leaf):
+                ranks_in_pod[nic.rail, pod] += count * size
+
+    loads: Loads = {}
+    largest, ranks = max(sizes), sum(sizes)
+    for (island, size), count in alike_islands.items():
+        to_each_rank = count * spread_weight(size, largest, ranks) / len(island) / (ranks - size)
+        for nic in island:
+            for pod in pods.above(nic.leaf):
+                outside = ranks_on_rail[nic.rail] - ranks_in_pod[nic.rail, pod]
+                if outside:
+                    add(loads, [uplink_resource(pod, "up from")], to_each_rank * outside)
+    return loads

@@ -19,7 +19,12 @@ class Limit(NamedTuple):
     link: str | None
 
     def on(self, host: str) -> "Limit":
+        """The same limit, with the name of the host that its link is in."""
         return Limit(self.gbyte_s, f"{host}: {self.link}") if self.link else self
+
+    def shared_by(self, senders: float) -> "Limit":
+        """What each of so many senders gets of it."""
+        return Limit(self.gbyte_s / senders, self.link)
 
 
 UNLIMITED = Limit(math.inf, None)
@@ -28,6 +33,7 @@ Loads = dict[Resource, float]
 
 
 def add(loads: Loads, resources: Iterable[Resource], share: float = 1.0) -> None:
+    """Put `share` more bytes on each of these resources."""
     for resource in resources:
         loads[resource] = loads.get(resource, 0.0) + share
 
@@ -38,14 +44,14 @@ def together(patterns: Sequence[Mapping[Resource, float]]) -> list[Limit]:
     for loads in patterns:
         for resource, load in loads.items():
             total[resource] = total.get(resource, 0.0) + load
-    return [
-        min(
-            (Limit(round(resource.gbyte_s / total[resource], 9), resource.name) for resource in loads),
-            default=UNLIMITED,
-        )
-        for loads in patterns
-    ]
+    limits = []
+    for loads in patterns:
+        # Rounding lets equal limits tie, so that the link's name decides and not the order of a sum.
+        candidates = (Limit(round(resource.gbyte_s / total[resource], 9), resource.name) for resource in loads)
+        limits.append(min(candidates, default=UNLIMITED))
+    return limits
 
 
 def slowest(limits: Iterable[Limit]) -> Limit:
+    """The lowest of these limits; of equal ones, the first."""
     return min(limits, key=lambda limit: limit.gbyte_s, default=UNLIMITED)
