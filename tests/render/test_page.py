@@ -1,10 +1,12 @@
 """The HTML page in headless Chromium."""
 
+import random
 import shutil
 
 import pytest
 
 from tests.support.clusters import with_host, with_part
+from tests.support.odd_clusters import odd_cluster
 from topology import path, synthesize
 from topology.render import page
 
@@ -63,6 +65,38 @@ def test_two_clicks_show_the_route_that_path_gives(show, t):
         assert summary == f"{expected.kind}, {expected.bandwidth_gbyte_s:.3g} GB/s"
         assert steps.count("→") == len(expected.via) + 1
         assert tab.locator("#diagram path.on-route").count()
+
+
+ROUTES_ON_THE_PAGE = """pairs => pairs.map((ends) => {
+  const end = ([name, id]) => ({ host: data.hosts.find((host) => host.name === name), id });
+  const { kind, rate, problem, steps } = routeBetween(...ends.map(end));
+  const via = steps.slice(1, -1).map(({ host, id }) => (host ? `${host.name}/${id}` : id));
+  return [kind, rate || null, problem ? [] : via];
+})"""
+
+
+def as_the_page_names_it(node):
+    return "NVLink domain" if node.startswith("nvlink/") else node.removeprefix("fabric/")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_its_routes_are_those_of_path_on_odd_clusters(show, seed):
+    t, rng = odd_cluster(seed), random.Random(seed)
+    devices = [(host.name, device.id) for host in t.hosts for device in (*host.layout.gpus, *host.layout.nics)]
+    pairs = [rng.sample(devices, 2) for _ in range(300)]
+    expected = []
+    for a, b in pairs:
+        found = path(t, "/".join(a), "/".join(b))
+        expected.append([found.kind, found.bandwidth_gbyte_s, [as_the_page_names_it(node) for node in found.via]])
+    assert show(t).evaluate(ROUTES_ON_THE_PAGE, pairs) == expected
+
+
+def test_on_rails_without_spines_it_shows_the_change_of_rail(show):
+    t = synthesize("H100-SXM", 2, fabric="rail")
+    tab = show(t.replace(fabric=t.fabric.replace(cables=())))
+    click(tab, "node0/gpu0")
+    click(tab, "node1/gpu3")
+    assert "node0/nvswitch0 → node0/gpu3 → node0/switch3 → node0/nic3 → leaf0-rail3" in tab.inner_text("#route")
 
 
 def test_it_opens_on_the_faulty_host_and_stays_usable_at_12500(show):

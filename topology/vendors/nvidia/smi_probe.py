@@ -58,8 +58,9 @@ def _parse(result: CommandResult | None, options: str, reader: _Reader) -> list[
 
 def _driver_failed(found: list[Facts]) -> bool:
     for facts in found:
-        if any(problem.kind == "driver" for problem in facts.problems):
-            return True
+        for problem in facts.problems:
+            if problem.kind == "driver":
+                return True
     return False
 
 
