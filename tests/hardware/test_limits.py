@@ -4,9 +4,9 @@ import paddle
 import pytest
 
 from tests.support.fakes import clean_environment, gputopo
-from topology import TopologyError, limits
+from topology import Gpu, TopologyError, limits, matmul_time_us
 from topology.hardware.catalogue import architecture, catalogue, identify
-from topology.hardware.peaks import rates_from_clocks, tensor_ops
+from topology.hardware.peaks import derived_peaks, rates_from_clocks, tensor_ops
 
 # Export models, whose fp64 is cut, and the B300, whose rates on 10.3 are themselves inferred.
 CUT_DOWN = {("H800-SXM", "fp64"), ("H800-PCIe", "fp64"), ("B300", "int8")}
@@ -111,6 +111,18 @@ def test_a_site_adds_and_corrects_entries(monkeypatch, write):
     monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps({"products": [{"key": "T4", "memory_gb": 1}]}))))
     with pytest.raises(TopologyError, match="input1: not a valid catalogue: T4: memory_gb"):
         limits("T4")
+
+
+def test_a_site_adds_an_architecture_from_which_a_new_gpus_rates_are_derived(monkeypatch, write):
+    future = {"arch": "sm_130", "generation": "blackwell", "cores_per_sm": 128}
+    future |= {"vector_ops": {"fp32": 256}, "tensor_ops": {"bf16": 8192}}
+    future |= {"shared_kib_per_sm": 256, "shared_kib_per_block": 255}
+    product = {"key": "X2", "arch": "sm_130", "memory_gib": 8, "memory_gbyte_s": 900, "sm_count": 100}
+    product |= {"vector_tflops": {"fp32": 50}, "tensor_tflops": {"bf16": 1600}}
+    monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps({"architectures": [future], "products": [product]}))))
+    unlisted = Gpu(id="gpu0", vendor="nvidia", arch="sm_130", sm_count=100, max_sm_mhz=2000)
+    assert derived_peaks(unlisted).tensor_tflops["bf16"] == pytest.approx(100 * 2000e6 * 8192 / 1e12)
+    assert matmul_time_us("X2", 8192, 8192, 8192) > 2 * 8192**3 / 1600e6
 
 
 def test_specs_prints_a_models_limits():
