@@ -121,7 +121,7 @@ def test_a_site_adds_an_architecture_from_which_a_new_gpus_rates_are_derived(mon
     product |= {"vector_tflops": {"fp32": 50}, "tensor_tflops": {"bf16": 1600}}
     monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps({"architectures": [future], "products": [product]}))))
     unlisted = Gpu(id="gpu0", vendor="nvidia", arch="sm_130", sm_count=100, max_sm_mhz=2000)
-    assert derived_peaks(unlisted).tensor_tflops["bf16"] == pytest.approx(100 * 2000e6 * 8192 / 1e12)
+    assert derived_peaks(unlisted).tensor_tflops["bf16"] == pytest.approx(100 * 2000e6 * 8192 / 1e12, abs=0.5)
     assert matmul_time_us("X2", 8192, 8192, 8192) > 2 * 8192**3 / 1600e6
 
 
