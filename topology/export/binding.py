@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.devices import Gpu
+from topology.model.devices import Gpu, Nic
 from topology.model.document import Topology
 from topology.model.errors import warn
 from topology.model.host import Host
@@ -17,7 +17,24 @@ _MOST_HCAS = 32  # that NCCL_IB_HCA takes
 
 
 class Binding(NamedTuple):
-    """`cpus` is empty only where nothing is known of them. `environment` holds the variables to set."""
+    """Where one rank should run: its GPU, and the CPUs, memory and NICs that are nearest to it.
+
+    Attributes:
+        host: The name of the rank's host.
+        gpu: The id of its GPU in that host, such as "gpu3".
+        partition: The id of its partition, or None if it has the whole GPU.
+        uuid: The UUID of that partition or GPU, if known.
+        cpus: The logical CPUs to run on, by Linux's numbers. It is empty only where nothing is known of them.
+        numa: The NUMA node to take memory from, if known.
+        nics: The ids of the NICs that should carry its traffic.
+        environment: The variables to set before the process starts.
+
+    Example:
+        >>> import topology
+        >>> bound = topology.binding(topology.synthesize("H100-SXM", hosts=2), rank=11)
+        >>> bound.gpu, bound.partition, bound.environment["GPUTOPO_GPU"]
+        ('gpu3', None, 'gpu3')
+    """
 
     host: str
     gpu: str
@@ -30,45 +47,103 @@ class Binding(NamedTuple):
 
 
 def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = None) -> Binding:
-    """Of the rank with this index. `allowed_cpus` is the job's cpuset, which the result stays within."""
+    """Find the CPUs, NUMA node and NICs that belong with a rank's GPU. This changes nothing in the process.
+
+    Args:
+        t: The cluster.
+        rank: The rank's index in the whole cluster.
+        allowed_cpus: The job's cpuset, by Linux's CPU numbers. The result stays within it. If none of the GPU's own
+            CPUs is in it, the result is the whole cpuset, with a warning.
+
+    Returns:
+        The binding, with the environment variables that apply it.
+
+    Raises:
+        TopologyError: There is no such rank.
+
+    Example:
+        >>> import topology
+        >>> host = topology.read("examples/cluster/node1.xml")
+        >>> bound = topology.binding(host, rank=0, allowed_cpus=range(4))
+        >>> bound.gpu, bound.cpus, bound.numa
+        ('gpu0', (0, 1, 2, 3), 0)
+    """
     entry = t.ranks[rank_index(t, rank)]
     host = t.host(entry.host)
-    gpu = next(gpu for gpu in host.gpus if gpu.id == entry.gpu)
-    uuid = next((part.uuid for part in gpu.partitions if part.id == entry.partition), gpu.uuid)
-    cpus, numa = _cpus(host, gpu, allowed_cpus), gpu.numa[0] if gpu.numa else None
+    gpu = next(gpu for gpu in host.gpus if gpu.id == entry.gpu)  # the host's record, which has the UUID
+    uuid = _uuid(gpu, entry.partition)
+    numa = gpu.numa[0] if gpu.numa else None
+    cpus = _cpus(host, gpu, numa, allowed_cpus)
     assignment = assigned_nics(t, host)
-    nics = [host.layout.nic_by_id[nic] for nic in assignment.by_gpu[gpu.id]]
-    variables = {
+    nic_ids = tuple(assignment.by_gpu[gpu.id])
+
+    environment = {
         "GPUTOPO_GPU": gpu.id,
         "GPUTOPO_CPUS": format_ranges(cpus),
         "GPUTOPO_NUMA_NODE": "" if numa is None else str(numa),
-        "GPUTOPO_NICS": ",".join(nic.id for nic in nics),
+        "GPUTOPO_NICS": ",".join(nic_ids),
     }
-    # Only a NIC's real name means anything to NCCL. Without the "=", mlx5_1 would select mlx5_10 too.
-    verbs = [
-        n.id
-        for n in nics
-        if n.rdma and n.network in ("infiniband", "roce", None) and _is_named(n.id, n.pci, n.interface)
-    ]
-    sockets = [nic.interface for nic in nics if nic.interface and not nic.rdma]
-    variables |= {"NCCL_IB_HCA": "=" + ",".join(verbs[:_MOST_HCAS])} if verbs else {}
-    variables |= {"NCCL_SOCKET_IFNAME": "=" + ",".join(sockets)} if sockets and len(assignment.nics) > 1 else {}
+    nics = [host.layout.nic_by_id[nic] for nic in nic_ids]
+    environment |= _nccl_variables(nics, host_has_several=len(assignment.nics) > 1)
     if uuid:
         selection = Selection(int(gpu.id.removeprefix("gpu")), entry.partition, uuid)
-        variables |= vendor_named(gpu.vendor).runtime.select_by_uuid(selection)
-    return Binding(host.name, gpu.id, entry.partition, uuid, cpus, numa, tuple(nic.id for nic in nics), variables)
+        environment |= vendor_named(gpu.vendor).runtime.select_by_uuid(selection)
+
+    return Binding(
+        host=host.name,
+        gpu=gpu.id,
+        partition=entry.partition,
+        uuid=uuid,
+        cpus=cpus,
+        numa=numa,
+        nics=nic_ids,
+        environment=environment,
+    )
 
 
-def _is_named(name: str, pci: str | None, interface: str | None) -> bool:
-    return name not in (pci, interface) and not name.removeprefix("nic").isdigit()
+def _uuid(gpu: Gpu, partition_id: str | None) -> str | None:
+    """The UUID of the partition, or else of the whole GPU."""
+    for partition in gpu.partitions:
+        if partition.id == partition_id:
+            return partition.uuid
+    return gpu.uuid
 
 
-def _cpus(host: Host, gpu: Gpu, allowed: Iterable[int] | None) -> tuple[int, ...]:
-    on_node = (cpu for node in host.layout.nodes if node.numa in gpu.numa[:1] for cpu in node.cpus)
-    local = set(gpu.cpus).union(on_node)  # a driver's list may have been clipped to another job's cpuset
-    if allowed is None:
+def _cpus(host: Host, gpu: Gpu, numa: int | None, allowed_cpus: Iterable[int] | None) -> tuple[int, ...]:
+    """The CPUs that are local to a GPU and in the job's cpuset. If there is none, the whole cpuset."""
+    local = set(gpu.cpus)
+    if numa is not None:
+        # The driver's list may have been clipped to another job's cpuset, so the NUMA node's own is added.
+        for node in host.layout.nodes:
+            if node.numa == numa:
+                local.update(node.cpus)
+    if allowed_cpus is None:
         return tuple(sorted(local))
-    allowed = set(allowed)
-    if local and not local & allowed:
+
+    allowed = set(allowed_cpus)
+    if usable := local & allowed:
+        return tuple(sorted(usable))
+    if local:
         warn(f"none of {gpu.id}'s CPUs ({format_ranges(local)}) is in this job's cpuset, so the cpuset is kept")
-    return tuple(sorted(local & allowed or allowed))
+    return tuple(sorted(allowed))
+
+
+def _nccl_variables(nics: list[Nic], host_has_several: bool) -> dict[str, str]:
+    """The variables that keep NCCL to these NICs. A socket interface is named only where the host has a choice."""
+    hcas = [nic.id for nic in nics if _is_named_hca(nic)]
+    interfaces = [nic.interface for nic in nics if nic.interface and not nic.rdma]
+    # A leading "=" asks for exact names. Without it, mlx5_1 would select mlx5_10 too.
+    variables = {}
+    if hcas:
+        variables["NCCL_IB_HCA"] = "=" + ",".join(hcas[:_MOST_HCAS])
+    if interfaces and host_has_several:
+        variables["NCCL_SOCKET_IFNAME"] = "=" + ",".join(interfaces)
+    return variables
+
+
+def _is_named_hca(nic: Nic) -> bool:
+    """Whether a NIC is an InfiniBand or RoCE device whose id is its real name, the only one that NCCL knows."""
+    if not nic.rdma or nic.network not in ("infiniband", "roce", None):
+        return False
+    is_stand_in = nic.id in (nic.pci, nic.interface) or nic.id.removeprefix("nic").isdigit()
+    return not is_stand_in

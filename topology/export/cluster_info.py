@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from topology.cost.collectives import collective_time_us
 from topology.cost.collectives.algorithms import parameters_of
@@ -26,24 +26,31 @@ _KEYS = {"A100-SXM-80GB", "A100-SXM-40GB", "A100-PCIe-80GB", "A100-PCIe-40GB", "
 _KEYS |= {"H200-SXM", "H200-NVL", "A40", "A30", "A10", "A10G", "L40S", "L40", "L20", "L4", "L2"}
 
 
-def _kinds_of_host(t: Topology) -> list[list[Rank]]:
-    """The ranks of one host of each kind."""
+class _InterNode(NamedTuple):
+    """One GPU's bandwidth to other hosts, and the latency of a message to one."""
+
+    gbyte_s: float
+    latency_us: float
+
+
+def _sample_hosts(t: Topology) -> list[list[Rank]]:
+    """The ranks of one host of each kind. Hosts are of a kind if they have one layout and use the same devices."""
     if not t.ranks:
         raise TopologyError("there is no GPU to describe to TensorRT-LLM")
-    by_host: dict[str, list[Rank]] = {}
+    ranks_by_host: dict[str, list[Rank]] = {}
     for rank in t.ranks:
-        by_host.setdefault(rank.host, []).append(rank)
-    kinds = {}
-    for name, ranks in by_host.items():
+        ranks_by_host.setdefault(rank.host, []).append(rank)
+    ranks_by_kind = {}
+    for name, ranks in ranks_by_host.items():
         devices = tuple((rank.gpu, rank.partition) for rank in ranks)
-        kinds[t.host(name).layout.id, devices] = ranks
-    return list(kinds.values())
+        ranks_by_kind[t.host(name).layout.id, devices] = ranks
+    return list(ranks_by_kind.values())
 
 
 def _devices(t: Topology) -> list[Limits]:
     """Each kind of device in use, the slowest first."""
     by_name = {}
-    for ranks in _kinds_of_host(t):
+    for ranks in _sample_hosts(t):
         for rank in ranks:
             gpu = t.host(rank.host).layout.gpu_by_id[rank.gpu]
             device = limits_of(gpu, rank.partition, f"{rank.host}/{rank.gpu}")
@@ -77,43 +84,89 @@ def _tflops(device: Limits, dtype: str) -> int:
     try:
         return int(device.best_tflops(dtype))
     except TopologyError:
-        return 0  # its way of saying "no such unit"
+        return 0  # TensorRT-LLM's way of saying "no such unit"
 
 
-def _intra_gbyte_s(t: Topology, ranks: list[Rank], shape: GroupProfile) -> float:
-    """A GPU's whole NVLink or xGMI bandwidth if those join the host's GPUs, and else its PCIe link's."""
-    layout = t.host(ranks[0].host).layout
-    kinds = {found.kind for found in gpu_link_types()}
+def _math_throughput(devices: list[Limits]) -> dict[str, int]:
+    """For each of TensorRT-LLM's dtypes, the lowest TFLOPS of any device."""
+    throughput = {}
+    for their_name, dtype in _DTYPES.items():
+        throughput[their_name] = min(_tflops(device, dtype) for device in devices)
+    return throughput
+
+
+def _profile(t: Topology, indices: Sequence[int]) -> GroupProfile:
+    """What the collective model knows of these ranks as one group."""
+    (profile,) = profiles_of(t, [indices])
+    return profile
+
+
+def _intra_node_gbyte_s(t: Topology, ranks: list[Rank], profile: GroupProfile) -> float:
+    """The lowest bandwidth of any of one host's GPUs to the others.
+
+    That is the sum of a GPU's own links, such as NVLinks, if those join the host's GPUs, and else its PCIe link's.
+    """
+    host = ranks[0].host
+    layout = t.host(host).layout
+    kinds = {link_type.kind for link_type in gpu_link_types()}
     between_gpus = [link for link in layout.links if link.kind in kinds and layout.kinds[link.b] != "cpu"]
     rates = []
     for gpu in {rank.gpu for rank in ranks}:
-        fast = [link for link in between_gpus if gpu in (link.a, link.b)]
-        links = fast if fast and shape.medium != "pcie" else [layout.uplinks[gpu]]
-        if unrated := [link for link in links if link.unrated]:
-            raise missing_figure(f"the bandwidth of {ranks[0].host}/{gpu}", needs_of(unrated[0]))
+        links = [link for link in between_gpus if gpu in (link.a, link.b)]
+        if not links or profile.medium == "pcie":
+            links = [layout.uplinks[gpu]]
+        for link in links:
+            if link.unrated:
+                raise missing_figure(f"the bandwidth of {host}/{gpu}", needs_of(link))
         rates.append(sum(link.bandwidth_gbyte_s or 0 for link in links))
     return min(rates)
 
 
-def _inter(t: Topology, kinds: list[list[Rank]]) -> tuple[float, float]:
-    """The bandwidth of a GPU to other hosts, and the latency. One host says what its own NICs could do."""
-    firsts = list({rank.host: rank.index for rank in t.ranks}.values())
-    if len(firsts) > 1:
-        (shape,) = profiles_of(t, [range(len(t.ranks))])
-        rate = shape.egress_each.gbyte_s if shape.islands > 1 else shape.ring.gbyte_s
-        return rate, collective_time_us(t, "sendrecv", 0, (firsts[0], firsts[-1]))
-    layout = t.host(kinds[0][0].host).layout
-    rates = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]
-    if not rates or not all(rates):
+def _intra_node_latency_us(t: Topology, ranks: list[Rank]) -> float:
+    """The time of an empty message between a host's first two ranks."""
+    pair = [rank.index for rank in ranks[:2]]
+    return collective_time_us(t, "sendrecv", 0, pair)
+
+
+def _inter_node(t: Topology) -> _InterNode:
+    """The figures between hosts. The latency is that from the first host to the last."""
+    last_rank_by_host = {rank.host: rank.index for rank in t.ranks}
+    if len(last_rank_by_host) == 1:
+        return _inter_node_of_lone_host(t)
+    profile = _profile(t, range(len(t.ranks)))
+    # Hosts that are all one island, as in an NVLink domain, do not use the network.
+    gbyte_s = profile.egress_each.gbyte_s if profile.islands > 1 else profile.ring.gbyte_s
+    one_of_each_host = list(last_rank_by_host.values())
+    latency_us = collective_time_us(t, "sendrecv", 0, (one_of_each_host[0], one_of_each_host[-1]))
+    return _InterNode(gbyte_s, latency_us)
+
+
+def _inter_node_of_lone_host(t: Topology) -> _InterNode:
+    """What the only host's NICs could do: an equal share of them for each rank, within its PCIe slot's rate."""
+    layout = t.host(t.ranks[0].host).layout
+    nic_gbit_s = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]
+    if not nic_gbit_s or not all(nic_gbit_s):
         warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
-    (shape,) = profiles_of(t, [[0]])
-    local, net = parameters_of(shape)
-    gbyte_s = sum(rates) / 8 / len(t.ranks)
+    gbyte_s = sum(nic_gbit_s) / 8 / len(t.ranks)
     for rank in t.ranks:
         slot = layout.slot(rank.gpu)
         if slot and slot.bandwidth_gbyte_s:
             gbyte_s = min(gbyte_s, slot.bandwidth_gbyte_s)
-    return gbyte_s, local.direct_us + net.base_us + net.hop_us
+    local, network = parameters_of(_profile(t, [0]))
+    return _InterNode(gbyte_s, local.direct_us + network.base_us + network.hop_us)
+
+
+def _communication_efficiency(profile: GroupProfile) -> float:
+    """The share of a host's link rate that a large collective reaches."""
+    local, _ = parameters_of(profile)
+    return local.efficiency
+
+
+def _has_sharp(t: Topology) -> bool:
+    """Whether the network is known, and all its switches can reduce."""
+    if not t.fabric or not t.fabric.switches:
+        return False
+    return all(switch.sharp for switch in t.fabric.switches)
 
 
 def cluster_info(t: Topology) -> dict[str, Any]:
@@ -135,30 +188,38 @@ def cluster_info(t: Topology) -> dict[str, Any]:
         >>> cluster_info(topology.synthesize("H100-SXM", hosts=2))["intra_node_bw_per_device"]
         450
     """
-    kinds, devices = _kinds_of_host(t), _devices(t)
-    shapes = [profiles_of(t, [[rank.index for rank in ranks]])[0] for ranks in kinds]
-    intra = [_intra_gbyte_s(t, ranks, shape) for ranks, shape in zip(kinds, shapes)]
-    if len(devices) > 1 or len(set(intra)) > 1:
-        warn(f"the cluster is mixed ({name_some([d.name for d in devices])}), so each figure is the lowest of them")
+    hosts = _sample_hosts(t)
+    devices = _devices(t)
+    profiles = []
+    intra_node_rates = []
+    for ranks in hosts:
+        profile = _profile(t, [rank.index for rank in ranks])
+        profiles.append(profile)
+        intra_node_rates.append(_intra_node_gbyte_s(t, ranks, profile))
+
+    if len(devices) > 1 or len(set(intra_node_rates)) > 1:
+        names = name_some([device.name for device in devices])
+        warn(f"the cluster is mixed ({names}), so each figure is the lowest of them")
     if not all(device.memory_bytes and device.memory_gbyte_s for device in devices):
         raise MissingFigureError("a GPU's memory size or bandwidth is unknown; GPUTOPO_CATALOGUE can add it")
-    inter_gbyte_s, inter_us = _inter(t, kinds)
+
+    inter_node = _inter_node(t)
     arch = architecture(devices[0].arch)
     matmul = library.parameters_of(arch.generation if arch else "")
-    pairs = ([rank.index for rank in ranks[:2]] for ranks in kinds)
     return {
-        "inter_node_bw_per_device": math.floor(inter_gbyte_s) or math.ceil(inter_gbyte_s),
-        "intra_node_bw_per_device": math.floor(min(intra)) or 1,
-        "inter_node_latency": math.ceil(inter_us),
-        "intra_node_latency": math.ceil(max(collective_time_us(t, "sendrecv", 0, pair) for pair in pairs)),
-        "intra_node_sharp": all(shape.nvls for shape in shapes),
-        "inter_node_sharp": bool(t.fabric and t.fabric.switches and all(s.sharp for s in t.fabric.switches)),
+        # Bandwidths are rounded down, but a slow link is not rounded to 0.
+        "inter_node_bw_per_device": math.floor(inter_node.gbyte_s) or math.ceil(inter_node.gbyte_s),
+        "intra_node_bw_per_device": math.floor(min(intra_node_rates)) or 1,
+        "inter_node_latency": math.ceil(inter_node.latency_us),
+        "intra_node_latency": math.ceil(max(_intra_node_latency_us(t, ranks) for ranks in hosts)),
+        "intra_node_sharp": all(profile.nvls for profile in profiles),
+        "inter_node_sharp": _has_sharp(t),
         "memory_bw": int(min(device.memory_gbyte_s or 0 for device in devices)),
-        "memory_budget_per_device": min(device.memory_bytes or 0 for device in devices) >> 30,
-        "math_throughput": {name: min(_tflops(device, dtype) for device in devices) for name, dtype in _DTYPES.items()},
+        "memory_budget_per_device": min(device.memory_bytes or 0 for device in devices) // 2**30,
+        "math_throughput": _math_throughput(devices),
         "memory_efficiency": matmul.memory_efficiency,
         "math_efficiency": round(matmul.compute_efficiency / (1 + matmul.throttle), 3),
-        "communication_efficiency": min(parameters_of(shape)[0].efficiency for shape in shapes),
+        "communication_efficiency": min(_communication_efficiency(profile) for profile in profiles),
     }
 
 

@@ -9,6 +9,7 @@ from itertools import count
 
 from topology.hardware.catalogue import identify
 from topology.hardware.links import pcie_gigatransfers
+from topology.model.devices import Gpu, Nic
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link, Node
@@ -17,132 +18,249 @@ from topology.routing.nics import NicChoice
 from topology.sources import pci
 from topology.vendors import vendor_named
 
-_MOST_ELEMENTS, _LONGEST_VALUE = 256, 254
-_UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:/@-]")  # it has no escapes
+_MOST_ELEMENTS = 256
+_LONGEST_VALUE = 254
+_UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:/@-]")  # the parser has no escapes
+
+_SPARE_DOMAIN = "ffff"  # the PCI domain of the addresses that we make up
+_BRIDGE_CLASS = "0x060400"
+_INFINIBAND_CLASS = "0x020700"
+_ETHERNET_CLASS = "0x020000"
+_NCCL_ARCH_NAMES = {"aarch64": "arm64", "ppc64le": "ppc64"}
+_MASK_WORD_BITS = 32
+
+_Attributes = dict[str, object]
 
 
 def chunks(t: Topology, remap: Mapping[str, str] | None = None) -> Iterator[str]:
-    """`remap` gives devices, by id or address, the addresses that they have in a guest."""
+    """NCCL's topology file, a line at a time.
+
+    Args:
+        t: A cluster whose hosts are all alike.
+        remap: For a virtual machine: the PCI address that a device, named by its id or address, has in the guest.
+
+    Raises:
+        TopologyError: The hosts differ, there is no GPU, `remap` is wrong, or the file would be too big for NCCL.
+    """
     if len(t.layouts) > 1:
         raise TopologyError("NCCL's file describes one kind of host, and these differ; choose one with --host")
     layout = t.hosts[0].layout
     if not layout.gpus:
         raise TopologyError("there is no GPU to describe to NCCL")
-    compute = {nic.id for nic in layout.derive(NicChoice).of_role("compute")}
-    for nics in (set(layout.nic_by_id), compute):
-        lines = list(_Writer(layout, {*layout.gpu_by_id, *nics}, remap or {}).lines())
-        if sum(not line.lstrip().startswith("</") for line in lines) <= _MOST_ELEMENTS:
-            yield from (f"{line}\n" for line in lines)
+
+    # Where all the NICs do not fit, those that carry the job may.
+    all_nics = set(layout.nic_by_id)
+    compute_nics = {nic.id for nic in layout.derive(NicChoice).of_role("compute")}
+    for nics in (all_nics, compute_nics):
+        devices = set(layout.gpu_by_id) | nics
+        lines = list(_Writer(layout, devices, remap or {}).lines())
+        if _count_elements(lines) <= _MOST_ELEMENTS:
+            for line in lines:
+                yield f"{line}\n"
             return
     raise TopologyError(f"this host needs more than the {_MOST_ELEMENTS} elements that NCCL's parser takes")
 
 
-def _tag(name: str, depth: int, attributes: Mapping[str, object], empty: bool = False) -> str:
-    values = {key: _UNSAFE.sub("_", str(value)) for key, value in attributes.items() if value is not None}
-    written = "".join(f' {key}="{value}"' for key, value in values.items() if len(value) <= _LONGEST_VALUE)
-    return f"{'  ' * depth}<{name}{written}{'/' * empty}>"
-
-
-def _link(link: Link | None) -> dict[str, object]:
-    """NCCL takes "32.0 GT/s" without "PCIe" for generation 3. Empty values are how vendors write "unknown"."""
-    speed = pcie_gigatransfers(link.pcie_gen) if link and link.pcie_gen else None
-    return {"link_speed": f"{speed} GT/s PCIe" if speed else "", "link_width": (link and link.pcie_width) or 0}
+def _count_elements(lines: list[str]) -> int:
+    closing_tags = [line for line in lines if line.lstrip().startswith("</")]
+    return len(lines) - len(closing_tags)
 
 
 class _Writer:
+    """Writes the part of one host's PCIe tree that leads to some of its GPUs and NICs."""
+
     def __init__(self, layout: Layout, devices: set[str], remap: Mapping[str, str]) -> None:
         self._layout = layout
-        self._spare = (f"ffff:{bus:02x}:{slot:02x}.0" for bus in range(255) for slot in range(32))
-        self._addresses = self._device_addresses(sorted(devices, key=natural_order), remap)
-        self._taken = set(self._addresses.values())
-        self._children: dict[str, list[str]] = {}
-        used = devices.union(*map(layout.ancestors, devices))
-        for name in sorted(used & layout.uplinks.keys(), key=natural_order):
-            self._children.setdefault(layout.uplinks[name].b, []).append(name)
+        self._spare_addresses = _spare_addresses()
 
-    def _device_addresses(self, devices: list[str], remap: Mapping[str, str]) -> dict[str, str]:
-        own = {name: (self._layout.gpu_by_id.get(name) or self._layout.nic_by_id[name]).pci for name in devices}
-        known = {**{address: name for name, address in own.items() if address}, **{name: name for name in devices}}
-        for old, new in remap.items():
-            if (name := known.get(pci.address(old) or old)) is None or not pci.address(new):
-                raise TopologyError(f"cannot remap {old}={new}: expected a device or its address, then an address")
-            own[name] = pci.address(new)
-        moved = {pci.address(new) for new in remap.values()}
-        for address in moved:
-            sharing = [name for name in devices if own[name] == address]
-            if sharing[1:] and set(sharing) & self._layout.gpu_by_id.keys():
-                raise TopologyError(f"--remap puts {name_some(sharing)} at one address, {address}")
-        if nameless := [name for name, address in own.items() if not address]:
-            warn(f"NCCL finds devices by PCI address, which {name_some(nameless)} lack; give them with --remap")
-        return {name: address or next(self._spare) for name, address in own.items()}
+        self._addresses: dict[str, str] = {}
+        for name, address in _device_addresses(layout, sorted(devices, key=natural_order), remap).items():
+            self._addresses[name] = address or next(self._spare_addresses)
+        self._taken = set(self._addresses.values())
+
+        in_tree = set(devices)
+        for name in devices:
+            in_tree.update(layout.ancestors(name))
+        self._children: dict[str, list[str]] = {}
+        for name in sorted(in_tree & layout.uplinks.keys(), key=natural_order):
+            parent = layout.uplinks[name].b
+            self._children.setdefault(parent, []).append(name)
 
     def lines(self) -> Iterator[str]:
+        """The whole file: a <cpu> for each NUMA node that has devices, with their PCIe tree inside."""
         layout = self._layout
-        cpus = [node for node in layout.nodes if node.kind == "cpu" and node.id in self._children]
-        unplaced = [node.id for node in layout.nodes if node.kind == "pcie_unknown" and node.id in self._children]
         if not layout.cpu.arch:
             warn("the evidence does not say which CPU this is, so NCCL must fill that in itself")
-        cpus = cpus or [Node(id="unknown cpu", kind="cpu")]
-        spare_ids = (number for number in count() if number not in {node.numa for node in layout.nodes})
-        numbered: set[int | None] = {None}
+        cpus = self._roots("cpu") or [Node(id="unknown cpu", kind="cpu")]
+        processor = _processor_attributes(layout)
+
         yield '<system version="1">'
-        for node in cpus:
-            numa = next(spare_ids) if node.numa in numbered else node.numa
-            numbered.add(numa)
-            yield _tag("cpu", 1, {"numaid": numa, "affinity": _mask(node.cpus), **self._processor()})
-            # A device of unknown place must be in the file, or NCCL finds no path to it.
-            for above in (node.id, *(unplaced if node is cpus[0] else ())):
-                yield from self._below(above, 2, None)
+        for cpu, numa_id in zip(cpus, _numa_ids(layout, cpus)):
+            yield _tag("cpu", 1, {"numaid": numa_id, "affinity": _affinity_mask(cpu.cpus), **processor})
+            yield from self._below(cpu.id, depth=2)
+            if cpu is cpus[0]:
+                # A device of unknown place must be in the file, or NCCL finds no path to it.
+                for unplaced in self._roots("pcie_unknown"):
+                    yield from self._below(unplaced.id, depth=2)
             yield "  </cpu>"
         yield "</system>"
 
-    def _processor(self) -> dict[str, object]:
-        cpu = self._layout.cpu
-        arch = {"aarch64": "arm64", "ppc64le": "ppc64"}.get(cpu.arch or "", cpu.arch)
-        intel = {"familyid": cpu.family, "modelid": cpu.model_number} if cpu.vendor == "GenuineIntel" else {}
-        return {"arch": arch, "vendor": cpu.vendor, **intel}
+    def _roots(self, kind: str) -> list[Node]:
+        """The nodes of this kind that have something of ours below them."""
+        return [node for node in self._layout.nodes if node.kind == kind and node.id in self._children]
 
-    def _below(self, above: str, depth: int, bridge: str | None) -> Iterator[str]:
-        """NCCL has no host bridges and no cards. It ignores the attributes that keep those and the names for us."""
+    def _below(self, parent: str, depth: int, host_bridge: str | None = None) -> Iterator[str]:
+        """The tags of everything below a node.
+
+        NCCL has no host bridges and no cards, so their children take their place. It ignores the attributes
+        `host_bridge` and `label`, which keep the bridges and the NICs' names for our own reader.
+        """
         written = set()
-        for name in self._children.get(above, ()):
+        for name in self._children.get(parent, ()):
             kind = self._layout.kinds[name]
-            if kind in ("host_bridge", "card"):
-                yield from self._below(name, depth, name if kind == "host_bridge" else bridge)
+            if kind == "host_bridge":
+                yield from self._below(name, depth, host_bridge=name)
+            elif kind == "card":
+                yield from self._below(name, depth, host_bridge)
             elif kind == "pcie_switch":
-                own = next(node.pci for node in self._layout.nodes if node.id == name)
-                address = own if own and own not in self._taken and own[:4] != "ffff" else next(self._spare)
-                switch = {"busid": address, "class": "0x060400", **_link(self._layout.uplinks[name])}
-                yield _tag("pci", depth, switch | {"host_bridge": bridge})
-                yield from self._below(name, depth + 1, None)
+                yield _tag("pci", depth, self._switch_attributes(name) | {"host_bridge": host_bridge})
+                yield from self._below(name, depth + 1)
                 yield f"{'  ' * depth}</pci>"
             elif self._addresses[name] not in written:  # two ports of one function are one device
                 written.add(self._addresses[name])
-                yield _tag("pci", depth, self._device(name) | {"host_bridge": bridge}, empty=True)
+                yield _tag("pci", depth, self._device_attributes(name) | {"host_bridge": host_bridge}, empty=True)
 
-    def _device(self, name: str) -> dict[str, object]:
+    def _switch_attributes(self, name: str) -> _Attributes:
+        address = next(node.pci for node in self._layout.nodes if node.id == name)
+        if not address or address in self._taken or address.startswith(_SPARE_DOMAIN):
+            address = next(self._spare_addresses)
+        return {"busid": address, "class": _BRIDGE_CLASS, **_link_attributes(self._layout.uplinks[name])}
+
+    def _device_attributes(self, name: str) -> _Attributes:
+        address = self._addresses[name]
+        link = _link_attributes(self._layout.slot(name))
         if gpu := self._layout.gpu_by_id.get(name):
-            product = identify(gpu.product)
-            classes = vendor_named(gpu.vendor).pci_classes or (pci.CONTROLLER_3D,)
-            pci_class, label = f"0x{classes[0]:04x}00", None
-            pci_id = gpu.pci_id or (product.pci_ids[0] if product and product.pci_ids else None)
+            return {"busid": address, **_gpu_identity(gpu), **link}
+        return {"busid": address, **_nic_identity(self._layout.nic_by_id[name]), **link, "label": name}
+
+
+def _spare_addresses() -> Iterator[str]:
+    """Made-up PCI addresses, for the devices and switches that have none to use."""
+    for bus in range(255):
+        for slot in range(32):
+            yield f"{_SPARE_DOMAIN}:{bus:02x}:{slot:02x}.0"
+
+
+def _device_addresses(layout: Layout, devices: list[str], remap: Mapping[str, str]) -> dict[str, str | None]:
+    """Each device's PCI address once `remap` is applied. It is None where unknown."""
+    addresses: dict[str, str | None] = {}
+    device_called: dict[str, str] = {}  # by address or by id
+    for name in devices:
+        device = layout.gpu_by_id.get(name) or layout.nic_by_id[name]
+        addresses[name] = device.pci
+        if device.pci:
+            device_called[device.pci] = name
+    for name in devices:
+        device_called[name] = name
+
+    for old, new in remap.items():
+        moved = device_called.get(pci.address(old) or old)
+        new_address = pci.address(new)
+        if moved is None or not new_address:
+            raise TopologyError(f"cannot remap {old}={new}: expected a device or its address, then an address")
+        addresses[moved] = new_address
+
+    for new in remap.values():
+        address = pci.address(new)
+        sharing = [name for name in devices if addresses[name] == address]
+        # The ports of a NIC may share an address. A GPU has its own.
+        if len(sharing) > 1 and any(name in layout.gpu_by_id for name in sharing):
+            raise TopologyError(f"--remap puts {name_some(sharing)} at one address, {address}")
+
+    without_address = [name for name in devices if not addresses[name]]
+    if without_address:
+        warn(f"NCCL finds devices by PCI address, which {name_some(without_address)} lack; give them with --remap")
+    return addresses
+
+
+def _numa_ids(layout: Layout, cpus: list[Node]) -> list[int]:
+    """A distinct `numaid` for each CPU node: its own, or a free one where that is unknown or already given."""
+    real_ids = {node.numa for node in layout.nodes}
+    free_ids = (number for number in count() if number not in real_ids)
+    ids: list[int] = []
+    for cpu in cpus:
+        if cpu.numa is None or cpu.numa in ids:
+            ids.append(next(free_ids))
         else:
-            nic = self._layout.nic_by_id[name]
-            pci_class, pci_id, label = "0x020700" if nic.network == "infiniband" else "0x020000", nic.pci_id, name
-        ids = dict(zip(("vendor", "device"), (f"0x{part}" for part in pci_id.split(":")))) if pci_id else {}
-        return {
-            "busid": self._addresses[name],
-            "class": pci_class,
-            **ids,
-            **_link(self._layout.slot(name)),
-            "label": label,
-        }
+            ids.append(cpu.numa)
+    return ids
 
 
-def _mask(cpus: tuple[int, ...]) -> str | None:
-    bits = sum(1 << cpu for cpu in cpus)
-    return (
-        ",".join(f"{bits >> shift & 0xFFFFFFFF:08x}" for shift in range(max(cpus) // 32 * 32, -1, -32))
-        if cpus
-        else None
-    )
+def _affinity_mask(cpus: tuple[int, ...]) -> str | None:
+    """A set of CPUs as Linux's `cpumap` writes it: words of 32 bits in hexadecimal, the highest first."""
+    if not cpus:
+        return None
+    words = [0] * (max(cpus) // _MASK_WORD_BITS + 1)
+    for cpu in cpus:
+        word, bit = divmod(cpu, _MASK_WORD_BITS)
+        words[word] |= 1 << bit
+    return ",".join(f"{word:08x}" for word in reversed(words))
+
+
+def _processor_attributes(layout: Layout) -> _Attributes:
+    cpu = layout.cpu
+    attributes: _Attributes = {"arch": _NCCL_ARCH_NAMES.get(cpu.arch or "", cpu.arch), "vendor": cpu.vendor}
+    if cpu.vendor == "GenuineIntel":
+        attributes["familyid"] = cpu.family
+        attributes["modelid"] = cpu.model_number
+    return attributes
+
+
+def _gpu_identity(gpu: Gpu) -> _Attributes:
+    """A GPU's PCI class and ids. The catalogue supplies ids that the evidence lacks."""
+    classes = vendor_named(gpu.vendor).pci_classes or (pci.CONTROLLER_3D,)
+    pci_id = gpu.pci_id
+    product = identify(gpu.product)
+    if not pci_id and product and product.pci_ids:
+        pci_id = product.pci_ids[0]
+    return {"class": f"0x{classes[0]:04x}00", **_id_attributes(pci_id)}
+
+
+def _nic_identity(nic: Nic) -> _Attributes:
+    """A NIC's PCI class and ids."""
+    pci_class = _INFINIBAND_CLASS if nic.network == "infiniband" else _ETHERNET_CLASS
+    return {"class": pci_class, **_id_attributes(nic.pci_id)}
+
+
+def _id_attributes(pci_id: str | None) -> _Attributes:
+    """The two halves of an id such as "15b3:1021"."""
+    if not pci_id:
+        return {}
+    return {name: f"0x{half}" for name, half in zip(("vendor", "device"), pci_id.split(":"))}
+
+
+def _link_attributes(link: Link | None) -> _Attributes:
+    """A PCIe link's speed and width. An empty speed and a width of 0 are how vendors write "unknown"."""
+    attributes: _Attributes = {"link_speed": "", "link_width": 0}
+    if link is None:
+        return attributes
+    if link.pcie_gen and (speed := pcie_gigatransfers(link.pcie_gen)):
+        # Without "PCIe", NCCL takes "32.0 GT/s" for generation 3.
+        attributes["link_speed"] = f"{speed} GT/s PCIe"
+    if link.pcie_width:
+        attributes["link_width"] = link.pcie_width
+    return attributes
+
+
+def _tag(name: str, depth: int, attributes: Mapping[str, object], empty: bool = False) -> str:
+    """An indented opening tag, or a whole empty element. Values that are None or too long are left out."""
+    parts = [name]
+    for key, value in attributes.items():
+        if value is None:
+            continue
+        safe = _UNSAFE.sub("_", str(value))
+        if len(safe) <= _LONGEST_VALUE:
+            parts.append(f'{key}="{safe}"')
+    indent = "  " * depth
+    end = "/>" if empty else ">"
+    return f"{indent}<{' '.join(parts)}{end}"

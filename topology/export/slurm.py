@@ -1,8 +1,8 @@
 """Slurm's topology.conf: a tree from the fabric, or blocks from the NVLink domains."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from topology.export.names import require_plain_hosts
 from topology.model.cabling import Cabling
@@ -13,8 +13,20 @@ from topology.model.names import name_some
 from topology.routing.pods import Pods
 
 
+class _Switch(NamedTuple):
+    """One line of the tree. The children of a leaf, in tier 0, are hosts; those of any other are switches."""
+
+    tier: int
+    number: int
+    children: set[str]
+
+    @property
+    def name(self) -> str:
+        return f"tier{self.tier}-{self.number}"
+
+
 def chunks(t: Topology) -> Iterator[str]:
-    """The tree; or, where there are NVLink domains but no switches, the blocks."""
+    """Slurm's topology.conf: the tree of switches or, where there are NVLink domains but no switches, the blocks."""
     if not t.derive(Cabling).assumed:
         return _tree(t)
     if any(host.nvlink_domain for host in t.hosts):
@@ -23,28 +35,38 @@ def chunks(t: Topology) -> Iterator[str]:
 
 
 def _tree(t: Topology) -> Iterator[str]:
-    """Slurm's is a strict tree, so the rails that serve the same hosts become one switch, as does each spine tier."""
+    """The file for Slurm's tree plugin, from the leaves up."""
     require_plain_hosts(t, "Slurm")
-    pods = t.derive(Pods)
-    ancestries = {host.name: pods.ancestry(host) for host in t.hosts}
-    if unplaced := [name for name, ancestry in ancestries.items() if not ancestry]:
-        warn(f"left out, since the fabric does not place them: {name_some(unplaced)}")
-    names: dict[object, str] = {}
-    below: dict[str, tuple[str, set[str]]] = {}
-    for host, ancestry in ancestries.items():
-        child, setting = host, "Nodes"
-        for tier, pod in enumerate(ancestry):
-            name = names.setdefault((tier, pod), f"tier{tier}-{len(names)}")
-            below.setdefault(name, (setting, set()))[1].add(child)
-            child, setting = name, "Switches"
+    switches = sorted(_switches(t), key=lambda switch: (switch.tier, switch.number))
     yield "# For TopologyPlugin=topology/tree\n"
-    for name in sorted(below, key=lambda name: [*map(int, re.findall("[0-9]+", name))]):
-        setting, children = below[name]
-        yield f"SwitchName={name} {setting}={compress(children)}\n"
+    for switch in switches:
+        setting = "Nodes" if switch.tier == 0 else "Switches"
+        yield f"SwitchName={switch.name} {setting}={compress(switch.children)}\n"
+
+
+def _switches(t: Topology) -> list[_Switch]:
+    """The fabric as a strict tree: the rails that serve the same hosts become one switch, as does each spine tier."""
+    pods = t.derive(Pods)
+    switches: dict[tuple[int, object], _Switch] = {}  # by tier and pod
+    unplaced = []
+    for host in t.hosts:
+        ancestry = pods.ancestry(host)
+        if not ancestry:
+            unplaced.append(host.name)
+        child = host.name
+        for tier, pod in enumerate(ancestry):
+            if (tier, pod) not in switches:
+                switches[tier, pod] = _Switch(tier, number=len(switches), children=set())
+            switch = switches[tier, pod]
+            switch.children.add(child)
+            child = switch.name
+    if unplaced:
+        warn(f"left out, since the fabric does not place them: {name_some(unplaced)}")
+    return list(switches.values())
 
 
 def block_chunks(t: Topology) -> Iterator[str]:
-    """A block for each NVLink domain. The base block size is that of the commonest domain."""
+    """The file for Slurm's block plugin: a block for each NVLink domain, and the commonest size as the base size."""
     require_plain_hosts(t, "Slurm")
     domains: dict[str, list[str]] = {}
     for host in t.hosts:
