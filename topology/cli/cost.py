@@ -2,19 +2,22 @@
 
 import argparse
 import math
+from collections.abc import Mapping, Sequence
 
 from topology.cli import inputs, numbers
-from topology.cost.collectives import collective_cost
+from topology.cost.collectives import CollectiveCost, collective_cost
 from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
-from topology.cost.matmul import matmul_cost
+from topology.cost.matmul import MatmulCost, matmul_cost
 from topology.cost.matmul.problem import Tile
 from topology.model.devices import Gpu
+from topology.model.document import Topology
 from topology.model.errors import TopologyError
 from topology.render import terminal
 from topology.render.plain import figure
-from topology.routing.paths import locate
+from topology.routing.paths import Place, locate
 
-_SWEEP = [1 << power for power in range(10, 34)]
+_SWEEP = [1 << power for power in range(10, 34)]  # 1K to 8G
+_SWEEP_COLUMNS = ("size (B)", "time (us)", "algbw (GB/s)", "busbw (GB/s)", "algorithm")  # as in nccl-tests
 _BASES = {"derived": "predicted from the links", "measured": "predicted, and corrected by measurements"}
 
 
@@ -45,51 +48,93 @@ def run(args: argparse.Namespace) -> int:
         return _matmul(args)
     if args.gpu or args.tile:
         raise TopologyError("--gpu and --tile go with --matmul; `synth --gpu` makes a cluster for collectives")
+    return _collective(args)
+
+
+def _collective(args: argparse.Namespace) -> int:
+    """Cost a collective at each size, and return the exit status."""
     t = inputs.subject(args)
-    sweep = {size: collective_cost(t, args.op, size, groups=args.ranks) for size in args.size or _SWEEP}
+    sizes = args.size or _SWEEP
+    cost_by_size = {size: collective_cost(t, args.op, size, groups=args.ranks) for size in sizes}
     if args.json:
-        inputs.emit_json([{"op": args.op, "size_bytes": size, **cost._asdict()} for size, cost in sweep.items()])
-        return inputs.status_of(t)
-    out = terminal.console()
-    groups = args.ranks or [range(len(t.ranks))]
-    at_once = f", {len(groups)} groups at once" if len(groups) > 1 else ""
-    sizes = " or ".join(map(str, sorted(set(map(len, groups)))))
-    last = sweep[max(sweep)]
-    out.print(terminal.text(f"# {args.op} on {sizes} ranks{at_once}; {_BASES[last.basis]}"))
-    rows = (
-        (size, f"{c.time_us:.1f}", f"{c.algorithm_gbyte_s:.2f}", f"{c.bus_gbyte_s:.2f}", c.algorithm)
-        for size, c in sweep.items()
-    )
-    terminal.print_table(out, ("size (B)", "time (us)", "algbw (GB/s)", "busbw (GB/s)", "algorithm"), rows, range(4))
-    if last.link:
-        out.print(terminal.text(f"# bound by {last.link}"))
+        inputs.emit_json([{"op": args.op, "size_bytes": size, **cost._asdict()} for size, cost in cost_by_size.items()])
+    else:
+        _print_sweep(args.op, args.ranks or [range(len(t.ranks))], cost_by_size)
     return inputs.status_of(t)
 
 
+def _print_sweep(op: str, groups: Sequence[Sequence[int]], cost_by_size: Mapping[int, CollectiveCost]) -> None:
+    """Print a row for each size. The basis and the bottleneck that it names are those of the largest."""
+    largest = cost_by_size[max(cost_by_size)]
+    group_sizes = sorted({len(group) for group in groups})
+    title = f"{op} on {' or '.join(map(str, group_sizes))} ranks"
+    if len(groups) > 1:
+        title += f", {len(groups)} groups at once"
+
+    rows = []
+    for size, cost in cost_by_size.items():
+        algbw = f"{cost.algorithm_gbyte_s:.2f}"
+        busbw = f"{cost.bus_gbyte_s:.2f}"
+        rows.append((size, f"{cost.time_us:.1f}", algbw, busbw, cost.algorithm))
+
+    out = terminal.console()
+    out.print(terminal.text(f"# {title}; {_BASES[largest.basis]}"))
+    terminal.print_table(out, _SWEEP_COLUMNS, rows, right=range(4))
+    if largest.link:
+        out.print(terminal.text(f"# bound by {largest.link}"))
+
+
 def _matmul(args: argparse.Namespace) -> int:
+    """Cost a matmul on a catalogue model or on a cluster's first rank, and return the exit status."""
     if len(args.matmul) != 3 or (args.tile and len(args.tile) not in (3, 4, 5)):
         raise TopologyError("--matmul takes MxNxK, and --tile takes MxNxK or MxNxK,WARPS,STAGES")
     if args.gpu and args.files:
         raise TopologyError("--gpu names a catalogue model, so it takes no FILE")
-    gpu: Gpu | str = args.gpu
-    partition, status = None, 0
-    if not gpu:
+
+    gpu: Gpu | str
+    if args.gpu:
+        gpu = args.gpu
+        partition = None
+        status = 0
+    else:
         t = inputs.subject(args)
-        if not t.ranks:
-            raise TopologyError("there is no GPU here; name a model with --gpu")
-        first = locate(t, args.ranks[0][0] if args.ranks else 0)
-        gpu, partition, status = first.host.layout.gpu_by_id[first.node], first.partition, inputs.status_of(t)
+        place = _first_rank(t, args.ranks)
+        gpu = place.host.layout.gpu_by_id[place.node]
+        partition = place.partition
+        status = inputs.status_of(t)
+
     m, n, k = args.matmul
-    cost = matmul_cost(gpu, m, n, k, args.dtype, Tile(*args.tile) if args.tile else None, partition=partition)
-    tflops = 2e-6 * m * n * k / cost.time_us
+    tile = Tile(*args.tile) if args.tile else None
+    cost = matmul_cost(gpu, m, n, k, args.dtype, tile, partition=partition)
+    tflops = 2e-6 * m * n * k / cost.time_us  # a multiply-add is two operations
     if args.json:
-        inputs.emit_json({key: None if v == math.inf else v for key, v in cost._asdict().items()} | {"tflops": tflops})
-    elif cost.time_us == math.inf:
+        # JSON has no infinity, which is the time of a tile that cannot run.
+        fields = {key: None if value == math.inf else value for key, value in cost._asdict().items()}
+        inputs.emit_json({**fields, "tflops": tflops})
+    else:
+        _print_matmul(cost, tflops)
+    return status
+
+
+def _first_rank(t: Topology, groups: Sequence[Sequence[int]] | None) -> Place:
+    """Where the first rank of --ranks is, or else rank 0."""
+    if not t.ranks:
+        raise TopologyError("there is no GPU here; name a model with --gpu")
+    return locate(t, groups[0][0] if groups else 0)
+
+
+def _print_matmul(cost: MatmulCost, tflops: float) -> None:
+    if cost.time_us == math.inf:
         excess = "too many warps" if cost.bound == "warps" else f"too much {cost.bound}"
         print(f"The tile cannot run: it needs {excess}")
-    else:
-        parts = {"Time": cost.time_us, "Compute": cost.compute_us, "Load": cost.load_us, "Store": cost.store_us}
-        rows = [(label, figure(time_us, "us")) for label, time_us in parts.items()]
-        rows += ("Occupancy", f"{cost.occupancy:.0%}"), ("Bound by", cost.bound), ("Rate", figure(tflops, "TFLOPS"))
-        terminal.print_pairs(terminal.console(), rows, indent=0)
-    return status
+        return
+    rows = [
+        ("Time", figure(cost.time_us, "us")),
+        ("Compute", figure(cost.compute_us, "us")),
+        ("Load", figure(cost.load_us, "us")),
+        ("Store", figure(cost.store_us, "us")),
+        ("Occupancy", f"{cost.occupancy:.0%}"),
+        ("Bound by", cost.bound),
+        ("Rate", figure(tflops, "TFLOPS")),
+    ]
+    terminal.print_pairs(terminal.console(), rows, indent=0)

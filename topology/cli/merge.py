@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from topology.cli import inputs
 from topology.cli.messages import say, with_progress
@@ -26,9 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_assume(parser)
 
 
-def _names_for(place: str) -> list[str]:
-    """The names that a host could have after an absolute path without suffixes, from the shortest."""
-    parts = place.split(os.sep)
+def _candidate_names(stem: str) -> list[str]:
+    """The names that a host could take from its file, the best first. `stem` is an absolute path without suffixes."""
+    parts = stem.split(os.sep)
     folder, file = parts[-2:]
     short = file if short_name(file) == file else file.partition(".")[0]  # an IP address has no short form
     whole_path = "-".join(parts[1:])
@@ -36,20 +36,27 @@ def _names_for(place: str) -> list[str]:
 
 
 def _host_names(paths: Sequence[str]) -> dict[str, str]:
-    """For each path, the shortest name that no other has. Paths that differ only in suffix are of one host."""
-    places = {path: _SUFFIXES.sub("", os.path.abspath(path)) for path in paths}
-    candidates = {place: _names_for(place) for place in places.values()}
-    while True:
-        uses = Counter(names[0] for names in candidates.values())
-        clashing = [names for names in candidates.values() if uses[names[0]] > 1 and len(names) > 1]
-        if not clashing:
-            return {path: candidates[place][0] for path, place in places.items()}
-        for names in clashing:
-            del names[0]
+    """For each path, the shortest host name that no other has.
+
+    Paths that differ only in suffix, such as n1.xml and n1.txt, are of one host. Hosts whose names clash all move on
+    to their next candidate, so a/topo.xml and b/topo.xml become "a" and "b".
+    """
+    stems = {path: _SUFFIXES.sub("", os.path.abspath(path)) for path in paths}
+    candidates = {stem: _candidate_names(stem) for stem in stems.values()}
+    while clashing := _clashing(candidates):
+        for stem in clashing:
+            candidates[stem].pop(0)
+    return {path: candidates[stem][0] for path, stem in stems.items()}
+
+
+def _clashing(candidates: Mapping[str, list[str]]) -> list[str]:
+    """The stems whose first candidate is also another's, and that have a further one to try."""
+    uses = Counter(names[0] for names in candidates.values())
+    return [stem for stem, names in candidates.items() if uses[names[0]] > 1 and len(names) > 1]
 
 
 def _open(path: str, name: str) -> Topology:
-    """A host that its evidence does not name is called after its path, or they would all be one host."""
+    """Read one file. A host that its evidence does not name gets `name`, or all such would merge into one host."""
     t = inputs.open_files([path])
     if len(t.hosts) != 1 or t.world_size:
         return t
@@ -66,8 +73,9 @@ def run(args: argparse.Namespace) -> None:
     documents = (_open(path, names[path]) for path in with_progress(args.files, "reading"))
     merged = inputs.with_assumptions(merge(documents, inputs.fabric(args)), args)
     if merged.problems:
-        inputs.emit(chunks(merged), inputs.partial_path(args.out))
-        require_complete(merged, f"; what is there is in {inputs.partial_path(args.out)}")
+        partial_path = inputs.partial_path(args.out)
+        inputs.emit(chunks(merged), partial_path)
+        require_complete(merged, f"; what is there is in {partial_path}")
     inputs.store(merged, args.out)
     if args.out != "-":
         say(f"wrote {args.out}: {counted(len(merged.hosts), 'host')}")

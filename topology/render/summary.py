@@ -4,115 +4,179 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.devices import Gpu, Nic, Peaks
+from topology.model.devices import Gpu, Nic
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout
-from topology.model.link_types import switch_types, vendor_link_types
+from topology.model.link_types import LinkType, switch_types, vendor_link_types
 from topology.render.plain import counted, figure, listed, size
 from topology.routing.nics import NicChoice
 
 
 class Group(NamedTuple):
+    """Hosts that are alike, and the layout that they share."""
+
     layout: Layout
     hosts: list[Host]
 
 
 def groups_of(t: Topology) -> list[Group]:
-    """The largest first."""
+    """The cluster's groups of alike hosts, the largest first."""
     by_layout: dict[str, Group] = {}
     for host in t.hosts:
-        by_layout.setdefault(host.layout.id, Group(host.layout, [])).hosts.append(host)
-    return sorted(by_layout.values(), key=lambda group: -len(group.hosts))
+        if host.layout.id not in by_layout:
+            by_layout[host.layout.id] = Group(host.layout, [])
+        by_layout[host.layout.id].hosts.append(host)
+    return sorted(by_layout.values(), key=lambda group: len(group.hosts), reverse=True)
 
 
 def gpu_name(gpu: Gpu) -> str:
+    """The best short name that is known for a GPU's model."""
     return gpu.product or gpu.model or gpu.arch or "GPU of unknown model"
 
 
-def _tally(descriptions: Iterable[str]) -> list[str]:
-    return [f"{number} x {description}" for description, number in Counter(descriptions).items()]
-
-
 def short_gpus(layout: Layout) -> str:
-    return " + ".join(f"{number} {name}" for name, number in Counter(map(gpu_name, layout.gpus)).items()) or "no GPU"
+    """A host's GPUs in a few words, as in "8 H100-SXM" or "2 A10 + 1 L4"."""
+    if not layout.gpus:
+        return "no GPU"
+    counts = Counter(gpu_name(gpu) for gpu in layout.gpus)
+    return " + ".join(f"{number} {name}" for name, number in counts.items())
 
 
 def headline(t: Topology) -> str:
-    """As in "128 hosts, 1,024 GPUs: 127 x 8 H100-SXM, 1 differs"."""
-    usual = groups_of(t)[0]
-    others = len(t.hosts) - len(usual.hosts)
+    """The cluster in one line, as in "128 hosts, 1,024 GPUs: 127 x 8 H100-SXM, 1 differs"."""
     gpus = sum(len(host.layout.gpus) for host in t.hosts)
     line = f"{counted(len(t.hosts), 'host')}, {counted(gpus, 'GPU')}"
     if len(t.ranks) != gpus or t.world_size:
         line += f", {counted(len(t.ranks), 'rank')}"
+
+    largest = groups_of(t)[0]
     if len(t.hosts) > 1:
-        line += f": {len(usual.hosts):,} x {short_gpus(usual.layout)}"
-    return line + (f", {others:,} differ{'s' * (others == 1)}" if others else "")
+        line += f": {len(largest.hosts):,} x {short_gpus(largest.layout)}"
+    others = len(t.hosts) - len(largest.hosts)
+    if others == 1:
+        line += ", 1 differs"
+    elif others > 1:
+        line += f", {others:,} differ"
+    return line
 
 
 def network(t: Topology) -> str | None:
-    domains = Counter(host.nvlink_domain for host in t.hosts if host.nvlink_domain)
+    """What joins the hosts, in one line. It is None for a lone host with no fabric."""
     parts = []
     if t.fabric and t.fabric.switches:
         cables = sum(cable.count for cable in t.fabric.cables)
         parts.append(f"{counted(len(t.fabric.switches), 'switch')}, {counted(cables, 'cable')} between them")
     elif len(t.hosts) > 1:
         parts.append("assumed to be one non-blocking switch (no fabric was given)")
-    if domains:
-        parts.append(f"{counted(len(domains), 'NVLink domain')} of up to {counted(max(domains.values()), 'host')}")
+
+    hosts_by_domain = Counter(host.nvlink_domain for host in t.hosts if host.nvlink_domain)
+    if hosts_by_domain:
+        most_hosts = max(hosts_by_domain.values())
+        parts.append(f"{counted(len(hosts_by_domain), 'NVLink domain')} of up to {counted(most_hosts, 'host')}")
     return "; ".join(parts) or None
 
 
 def describe(group: Group) -> list[tuple[str, str]]:
-    """A label and a line for each part of a group's hosts."""
-    layout, choice = group.layout, group.layout.derive(NicChoice)
-    lines = [("CPU", _cpu(group.hosts[0]))]
-    lines += (("GPUs", line) for line in _tally(map(_gpu, layout.gpus)) or ["none found"])
-    lines += (("Links", line) for line in _links(layout))
-    lines += (("NICs", line) for line in _tally(_nic(n, choice.roles[n.id]) for n in layout.nics) or ["none known"])
+    """What a group's hosts are made of, as rows of a label and a line, such as ("CPU", "2 sockets")."""
+    layout = group.layout
+    roles = layout.derive(NicChoice).roles
+    gpus = _tally(_describe_gpu(gpu) for gpu in layout.gpus)
+    nics = _tally(_describe_nic(nic, roles[nic.id]) for nic in layout.nics)
+    lines_by_label = {
+        "CPU": [_describe_cpu(group.hosts[0])],
+        "GPUs": gpus or ["none found"],
+        "Links": _describe_links(layout),
+        "NICs": nics or ["none known"],
+    }
     if layout.assumptions:
-        lines.append(("Assumed", " ".join(f"{key}={value}" for key, value in layout.assumptions.items())))
+        lines_by_label["Assumed"] = [" ".join(f"{key}={value}" for key, value in layout.assumptions.items())]
+
+    rows = []
+    for label, lines in lines_by_label.items():
+        for line in lines:
+            rows.append((label, line))
+    return rows
+
+
+def _tally(descriptions: Iterable[str]) -> list[str]:
+    """Each distinct description once, after the number of times that it occurs."""
+    return [f"{number} x {description}" for description, number in Counter(descriptions).items()]
+
+
+def _describe_cpu(host: Host) -> str:
+    cpu = host.cpu
+    parts = [cpu.model]
+    if cpu.sockets:
+        parts.append(counted(cpu.sockets, "socket"))
+    if cpu.cores:
+        parts.append(counted(cpu.cores, "core"))
+    if cpu.numa_nodes:
+        parts.append(counted(cpu.numa_nodes, "NUMA node"))
+    if host.memory_bytes:
+        parts.append(f"{size(host.memory_bytes)} RAM")
+    return listed(*parts) or "unknown"
+
+
+def _describe_gpu(gpu: Gpu) -> str:
+    parts = [gpu.model or gpu_name(gpu)]
+    if gpu.memory_bytes:
+        parts.append(size(gpu.memory_bytes))
+    if peaks := gpu.peaks:
+        fp16_tflops = peaks.tensor_tflops.get("fp16") or peaks.vector_tflops.get("fp16")
+        if fp16_tflops:
+            parts.append(figure(fp16_tflops, "fp16 TFLOPS"))
+        if peaks.memory_gbyte_s:
+            parts.append(figure(peaks.memory_gbyte_s, "GB/s"))
+        if peaks.basis != "catalogue":
+            parts.append(f"rates {peaks.basis}")
+    if gpu.partitions:
+        parts.append(counted(len(gpu.partitions), "partition"))
+    if gpu.hidden:
+        parts.append("hidden from the process")
+    return listed(*parts)
+
+
+def _describe_nic(nic: Nic, role: str) -> str:
+    parts: list[str] = []
+    if nic.network:
+        parts.append(nic.network)
+    elif nic.rdma:
+        parts.append("RDMA")
+    parts.append(figure(nic.rate_gbit_s, "Gbit/s") if nic.rate_gbit_s else "rate unknown")
+    parts.append(role)
+    if nic.active is False:  # None is unknown
+        parts.append("down")
+    return listed(*parts)
+
+
+def _describe_links(layout: Layout) -> list[str]:
+    """A line for each way in which the GPUs are linked: by their vendor's own links, and by PCIe."""
+    lines = []
+    for link_type in vendor_link_types():
+        lines += _describe_vendor_links(layout, link_type)
+
+    pcie_modes = {(gpu.pcie_gen, gpu.pcie_width) for gpu in layout.gpus if gpu.pcie_gen and gpu.pcie_width}
+    if pcie_modes:
+        lines.append("PCIe " + ", ".join(f"{generation}.0 x{width}" for generation, width in sorted(pcie_modes)))
+
+    visible_gpus = [gpu.id for gpu in layout.gpus if not gpu.hidden]
+    if layout.hides_links(visible_gpus):
+        lines.append("the evidence does not show links between GPUs")
     return lines
 
 
-def _cpu(host: Host) -> str:
-    cpu = host.cpu
-    counts = ((cpu.sockets, "socket"), (cpu.cores, "core"), (cpu.numa_nodes, "NUMA node"))
-    parts = [cpu.model, *(counted(number, noun) for number, noun in counts if number)]
-    return listed(*parts, host.memory_bytes and f"{size(host.memory_bytes)} RAM") or "unknown"
+def _describe_vendor_links(layout: Layout, link_type: LinkType) -> list[str]:
+    """A line for each kind of node that such links lead to, as in "NVLink through NVSwitch, 450 GB/s"."""
+    wording_by_far_end = {kind: f"through {switch.label}" for kind, switch in switch_types().items()}
+    wording_by_far_end["gpu"] = "between GPUs"
+    wording_by_far_end["cpu"] = "to the CPU"
 
-
-def _gpu(gpu: Gpu) -> str:
-    peaks = gpu.peaks or Peaks(basis="catalogue")
-    half = peaks.tensor_tflops.get("fp16") or peaks.vector_tflops.get("fp16")
-    return listed(
-        gpu.model or gpu_name(gpu),
-        gpu.memory_bytes and size(gpu.memory_bytes),
-        half and figure(half, "fp16 TFLOPS"),
-        peaks.memory_gbyte_s and figure(peaks.memory_gbyte_s, "GB/s"),
-        peaks.basis != "catalogue" and f"rates {peaks.basis}",
-        gpu.partitions and counted(len(gpu.partitions), "partition"),
-        gpu.hidden and "hidden from the process",
-    )
-
-
-def _nic(nic: Nic, role: str) -> str:
-    rate = figure(nic.rate_gbit_s, "Gbit/s") if nic.rate_gbit_s else "rate unknown"
-    return listed(nic.network or (nic.rdma and "RDMA"), rate, role, nic.active is False and "down")
-
-
-def _links(layout: Layout) -> list[str]:
+    links = [link for link in layout.links if link.kind == link_type.kind]
     lines = []
-    far_ends = {kind: f"through {switch.label}" for kind, switch in switch_types().items()}
-    far_ends |= {"gpu": "between GPUs", "cpu": "to the CPU"}
-    for link_type in vendor_link_types():
-        for far, wiring in far_ends.items():
-            links = [link for link in layout.links if link.kind == link_type.kind and layout.kinds[link.b] == far]
-            if rates := sorted({link.bandwidth_gbyte_s for link in links}, key=lambda rate: rate or 0):
-                lines.append(f"{link_type.label} {wiring}, {' or '.join(map(figure, rates))} GB/s")
-    modes = {(gpu.pcie_gen, gpu.pcie_width) for gpu in layout.gpus if gpu.pcie_gen and gpu.pcie_width}
-    lines += [f"PCIe {', '.join(f'{gen}.0 x{width}' for gen, width in sorted(modes))}"] if modes else []
-    if layout.hides_links(gpu.id for gpu in layout.gpus if not gpu.hidden):
-        lines.append("the evidence does not show links between GPUs")
+    for far_end, wording in wording_by_far_end.items():
+        rates = {link.bandwidth_gbyte_s for link in links if layout.kinds[link.b] == far_end}
+        if rates:
+            ascending = sorted(rates, key=lambda rate: rate or 0)  # an unknown rate is None
+            lines.append(f"{link_type.label} {wording}, {' or '.join(map(figure, ascending))} GB/s")
     return lines
