@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Show the document as text, JSON or a page, and return the exit status."""
     whole = inputs.subject(args)
     t = inputs.one_host(whole, args.host) if args.host else whole
     example = summary.groups_of(t)[0].hosts[0]

@@ -17,74 +17,125 @@ _IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 
 
 def short_name(name: str) -> str:
-    """A host name without its domain. Kubernetes may name a node by its address, which has no short form."""
-    return name if _IP_ADDRESS.fullmatch(name) else name.partition(".")[0].lower()
+    """A host name without its domain, in lower case."""
+    if _IP_ADDRESS.fullmatch(name):  # Kubernetes may name a node by its address, which has no short form
+        return name
+    return name.partition(".")[0].lower()
 
 
 def match_names(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
-    """Pair names that are equal, or else have a short form that no other name on either side has."""
-    ours, theirs = set(ours), set(theirs)
-    matched = {name: name for name in ours & theirs}
-    left, right = ours - theirs, theirs - ours
-    uses = Counter(map(short_name, (*left, *right)))
-    by_short = {short_name(name): name for name in right}
-    for name in left:
-        other = by_short.get(short_name(name))
-        if other and uses[short_name(name)] == 2 and not ("." in name and "." in other):
-            matched[name] = other
+    """Find the name that another list, such as a fabric's, has for each of our hosts.
+
+    Equal names match. So do "node1" and "node1.example.org", unless a third unmatched name is also "node1" for
+    short. Two names that both have a domain match only if they are equal.
+
+    Returns:
+        Their name by ours, for the hosts that have a match.
+    """
+    our_names = set(ours)
+    their_names = set(theirs)
+    matched = {name: name for name in our_names & their_names}
+
+    only_ours = our_names - their_names
+    only_theirs = their_names - our_names
+    uses_of_short_name = Counter(short_name(name) for name in only_ours | only_theirs)
+    theirs_by_short_name = {short_name(name): name for name in only_theirs}
+    for name in only_ours:
+        short = short_name(name)
+        their_name = theirs_by_short_name.get(short)
+        if not their_name or uses_of_short_name[short] > 2:
+            continue
+        both_have_domains = "." in name and "." in their_name
+        if not both_have_domains:
+            matched[name] = their_name
     return matched
 
 
 class Cabling:
-    """NICs join ports by GUID; failing that by host and adapter name, or by host name alone."""
+    """Which switch port each NIC of a document is plugged into.
+
+    A NIC is matched to a port by its GUID. If none of a host's NICs matches so, they are matched by the host's and
+    the adapter's names, and failing that by the host's name alone.
+
+    Attributes:
+        assumed: Whether the document has no switches, so that every NIC is on `ASSUMED_NETWORK`.
+        fabric_names: The fabric's name for each host that it mentions, by the document's name.
+    """
 
     def __init__(self, t: Topology) -> None:
         fabric = t.fabric or Fabric()
         self.assumed = not fabric.switches
         self.fabric_names = match_names((host.name for host in t.hosts), fabric.hosts)
-        self._by_guid = {port.guid: port for port in fabric.ports if port.guid}
-        self._by_host: dict[str | None, list[Port]] = defaultdict(list)
+        self._hosts = t.hosts
+        self._fabric = fabric
+        self._port_by_guid = {port.guid: port for port in fabric.ports if port.guid}
+        self._ports_by_fabric_name: dict[str | None, list[Port]] = defaultdict(list)
         for port in fabric.ports:
-            self._by_host[port.host].append(port)
-        self._t, self._fabric = t, fabric
-        self._plugged: dict[str, dict[str, Port]] = {}
+            self._ports_by_fabric_name[port.host].append(port)
+        self._matched_by_host: dict[str, dict[str, Port]] = {}
 
     def ports(self, host: Host) -> dict[str, Port]:
         """The port of each of a host's NICs, by NIC id. A NIC that the fabric does not show has none."""
         if self.assumed:
             return dict.fromkeys(host.layout.nic_by_id, _ASSUMED_PORT)
-        if host.name not in self._plugged:
-            self._plugged[host.name] = self._by_identity(host) or self._by_name(host)
-        return self._plugged[host.name]
+        if host.name not in self._matched_by_host:
+            self._matched_by_host[host.name] = self._match_by_guid(host) or self._match_by_name(host)
+        return self._matched_by_host[host.name]
 
-    def _by_identity(self, host: Host) -> dict[str, Port]:
-        guids = ((nic, guid) for nic, state in host.nic_states.items() for guid in state.guids)
-        return {nic: self._by_guid[guid] for nic, guid in guids if guid in self._by_guid}
+    def _match_by_guid(self, host: Host) -> dict[str, Port]:
+        port_by_nic = {}
+        for nic, state in host.nic_states.items():
+            for guid in state.guids:
+                if guid in self._port_by_guid:
+                    port_by_nic[nic] = self._port_by_guid[guid]
+        return port_by_nic
 
-    def _by_name(self, host: Host) -> dict[str, Port]:
-        ports = self._by_host.get(self.fabric_names.get(host.name, ""), [])
+    def _match_by_name(self, host: Host) -> dict[str, Port]:
+        ports = self._ports_naming(host)
+        if not ports:
+            return {}
         nics = host.layout.nic_by_id
-        if named := {port.adapter: port for port in ports if port.adapter and port.adapter in nics}:
-            return named
+        port_by_nic = {}
+        for port in ports:
+            if port.adapter and port.adapter in nics:
+                port_by_nic[port.adapter] = port
+        if port_by_nic:
+            return port_by_nic
+
         # With a host on several leaves, nothing says which adapter is on which, unless the fabric
         # does not speak of adapters at all (Slurm then uses the first leaf too).
-        if ports and (len({port.switch for port in ports}) == 1 or not ports[0].guid):
-            return dict.fromkeys(nics, ports[0])
-        return {}
+        leaves = {port.switch for port in ports}
+        speaks_of_adapters = bool(ports[0].guid)
+        if len(leaves) > 1 and speaks_of_adapters:
+            return {}
+        return dict.fromkeys(nics, ports[0])
+
+    def _ports_naming(self, host: Host) -> list[Port]:
+        """The ports that the fabric lists under this host's name."""
+        fabric_name = self.fabric_names.get(host.name, "")
+        return self._ports_by_fabric_name.get(fabric_name, [])
 
     def leaves_by_name(self, host: Host) -> list[str]:
-        """Where the fabric has the host, even if the document knows none of its NICs."""
-        return [port.switch for port in self._by_host.get(self.fabric_names.get(host.name, ""), [])]
+        """The switches on which the fabric has the host, even if the document knows none of its NICs."""
+        return [port.switch for port in self._ports_naming(host)]
 
     def only_in_document(self) -> list[str]:
-        """The hosts whose place the fabric does not give."""
-        if self.assumed:
-            return [h.name for h in self._t.hosts if self._fabric.hosts and h.name not in self.fabric_names]
-        return [host.name for host in self._t.hosts if not (self.ports(host) or self.leaves_by_name(host))]
+        """The names of the document's hosts whose place the fabric does not give."""
+        if not self.assumed:
+            return [host.name for host in self._hosts if not self._is_on_a_switch(host)]
+        if self._fabric.hosts:  # a fabric without switches may still list hosts, in blocks
+            return [host.name for host in self._hosts if host.name not in self.fabric_names]
+        return []
+
+    def _is_on_a_switch(self, host: Host) -> bool:
+        return bool(self.ports(host) or self._ports_naming(host))
 
     def only_in_fabric(self) -> list[str]:
-        plugged = {port.host for host in self._t.hosts for port in self.ports(host).values()}
-        return sorted(set(self._fabric.hosts) - plugged - set(self.fabric_names.values()), key=natural_order)
+        """The names of the fabric's hosts that match no host of the document, by name or by GUID."""
+        matched: set[str | None] = set(self.fabric_names.values())
+        for host in self._hosts:
+            matched.update(port.host for port in self.ports(host).values())
+        return sorted(set(self._fabric.hosts) - matched, key=natural_order)
 
 
 def cable_gbyte_s(nic_gbit_s: float | None, port: Port) -> float | None:

@@ -1,4 +1,8 @@
-"""CPUs, GPUs and NICs. A `...State` holds the fields that are one host's own, and so stay out of layouts."""
+"""The records of a host's devices: CPUs, GPUs and NICs.
+
+Hosts that are built alike share one layout. What differs between them, such as UUIDs and firmware, is kept apart
+in `GpuState` and `NicState`. In every record, a figure that is unknown is None.
+"""
 
 from typing import Literal
 
@@ -10,7 +14,29 @@ NicRole = Literal["compute", "storage", "management"]
 
 
 class Cpu(Record):
-    """All of a host's processors together. `numa_nodes` counts the nodes that have CPUs."""
+    """All of a host's processors together. A figure that is unknown is None.
+
+    Attributes:
+        model: The model's name, as the processor gives it.
+        arch: The instruction set, such as "x86_64".
+        vendor: The maker's id, such as "GenuineIntel".
+        family: The family number from CPUID.
+        model_number: The model number from CPUID.
+        sockets: The number of processor packages.
+        cores: The number of physical cores, over all sockets.
+        threads: The number of hardware threads, over all sockets.
+        numa_nodes: The number of NUMA nodes that have CPUs.
+        max_mhz: The highest clock of any core.
+        fp64_gflops: The peak rate of all cores in double precision, in 10^9 operations a second.
+        fp32_gflops: The same in single precision.
+        basis: How the peak rates are known.
+
+    Example:
+        >>> import topology
+        >>> cpu = topology.read("examples/cluster/node1.xml").hosts[0].cpu
+        >>> cpu.arch, cpu.vendor
+        ('x86_64', 'GenuineIntel')
+    """
 
     model: str | None = None
     arch: str | None = None
@@ -28,7 +54,14 @@ class Cpu(Record):
 
 
 class Peaks(Record):
-    """Dense TFLOPS by dtype, with and without tensor cores, and the memory bandwidth."""
+    """A GPU's peak rates. All are dense, without sparsity.
+
+    Attributes:
+        basis: How the rates are known.
+        tensor_tflops: 10^12 operations a second on tensor cores, by dtype.
+        vector_tflops: 10^12 operations a second without tensor cores, by dtype.
+        memory_gbyte_s: The memory's bandwidth, in 10^9 bytes a second.
+    """
 
     basis: Basis
     tensor_tflops: dict[str, Positive] = {}
@@ -37,7 +70,23 @@ class Peaks(Record):
 
 
 class Partition(Record):
-    """A MIG slice or an AMD compute partition. A slice's `instance` is "GPU instance/compute instance"."""
+    """A part of a GPU that a process sees as a device of its own: a MIG slice, or an AMD compute partition.
+
+    Attributes:
+        id: Its name on its GPU, such as "mig1".
+        profile: The name of its size, such as "1g.10gb".
+        instance: A MIG slice's two instance ids, written "GPU instance/compute instance".
+        uuid: The driver's UUID for it.
+        sm_count: The number of its SMs or CUs.
+        memory_bytes: The size of its memory.
+
+    Example:
+        >>> import topology
+        >>> gpu = topology.synthesize("A100-SXM-80GB").hosts[0].gpus[0]
+        >>> sliced = gpu.replace(partitions=(topology.Partition(id="mig0", profile="1g.10gb"),))
+        >>> topology.limits(sliced, "mig0").sm_count
+        14
+    """
 
     id: Name
     profile: str | None = None
@@ -48,7 +97,21 @@ class Partition(Record):
 
 
 class Internals(Record):
-    """The inside of a GPU, as its driver reports it."""
+    """The inside of a GPU, as its driver reports it.
+
+    Attributes:
+        l1_bytes: The size of one compute unit's L1 data cache.
+        l2_bytes: The size of the L2 cache.
+        simds_per_cu: The number of SIMD units in a compute unit.
+        shader_engines: The number of shader engines.
+        compute_dies: The number of dies that hold compute units.
+        wave_size: The number of threads in a wavefront or warp.
+        max_workgroup_size: The most threads that a workgroup or block may have.
+        waves_per_cu: The most wavefronts that a compute unit holds at once.
+        sqc_count: The number of L1 instruction caches, which AMD calls sequencer caches.
+        compute_partition: The mode that divides its compute units, such as "SPX" or "CPX".
+        memory_partition: The mode that divides its memory, such as "NPS1".
+    """
 
     l1_bytes: Count | None = None
     l2_bytes: Count | None = None
@@ -64,9 +127,16 @@ class Internals(Record):
 
 
 class GpuState(Record):
-    """What a GPU does not share with its twin in an alike host.
+    """What differs between a GPU and the one in the same slot of an alike host.
 
-    `cpus` is here because drivers clip it to the job's cpuset; the clocks are momentary readings.
+    Attributes:
+        uuid: The driver's UUID for the GPU.
+        vbios: The version of its firmware.
+        hive: The id of its xGMI hive, which is the set of GPUs that xGMI joins.
+        cpus: The CPUs near it. They are not part of the layout, because drivers clip them to the job's cpuset.
+        sm_mhz: The clock of its SMs or CUs when it was read.
+        memory_mhz: The clock of its memory when it was read.
+        partition_uuids: The UUIDs of its partitions, in their order.
     """
 
     uuid: str | None = None
@@ -79,11 +149,45 @@ class GpuState(Record):
 
 
 class Gpu(GpuState):
-    """A physical device, or one die of an MI250.
+    """One physical GPU, or one die of an MI250. A figure that is unknown is None.
 
-    `hidden` marks one that no driver described to the process. `peers_known` is false where the evidence
-    does not say which NVLinks or xGMI links the GPU has, so that its PCIe routes may not be its best.
-    `nvlinks` and `xgmi_links` count the links that a driver or a tool reports as up.
+    It also has the fields of `GpuState`: `uuid`, `vbios`, `hive`, `cpus`, `sm_mhz`, `memory_mhz` and
+    `partition_uuids`.
+
+    Attributes:
+        id: Its name on its host, such as "gpu0".
+        vendor: Its maker, such as "nvidia" or "amd".
+        model: The driver's name for the model.
+        product: The catalogue's key for the model, such as "H100-SXM".
+        pci: Its PCI address, such as "0000:13:00.0".
+        pci_id: Its PCI vendor and device ids, such as "10de:2330".
+        arch: Its architecture, such as "sm_90" or "gfx942".
+        sm_count: The number of its SMs or CUs.
+        sm_count_basis: How that number is known.
+        memory_bytes: The size of its memory.
+        memory_bus_bits: The width of its memory bus.
+        max_sm_mhz: The highest clock of its SMs or CUs.
+        max_memory_mhz: The highest clock of its memory.
+        numa: The NUMA nodes that it is near.
+        pcie_gen: The PCIe generation of its link.
+        pcie_width: The number of lanes of that link.
+        nvlinks: The number of NVLinks that a driver or a tool reports as up.
+        nvlinks_down: The number of NVLinks reported as down.
+        xgmi_links: The number of xGMI links reported as up.
+        nvlink_domain: The NVLink domain that its host belongs to, where NVLink reaches beyond one host.
+        fabric_state: How far it has got in registering with the NVLink fabric.
+        hidden: Whether it is in the host, but no driver described it to the process.
+        peers_known: Whether the evidence says which NVLinks or xGMI links it has. If not, its PCIe routes may not
+            be its best.
+        peaks: Its peak compute rates and memory bandwidth.
+        internals: Its caches and units, where the driver reports them.
+        partitions: Its MIG slices or compute partitions. There are none if it is used whole.
+
+    Example:
+        >>> import topology
+        >>> gpu = topology.read("examples/cluster/node1.xml").hosts[0].gpus[0]
+        >>> gpu.id, gpu.product, gpu.sm_count, gpu.nvlinks
+        ('gpu0', 'H100-SXM', 132, 18)
     """
 
     id: Name
@@ -115,14 +219,41 @@ class Gpu(GpuState):
 
 
 class NicState(Record):
-    """What a NIC does not share with its twin in an alike host. GUIDs are 16 hex digits."""
+    """What differs between a NIC and the one in the same slot of an alike host.
+
+    Attributes:
+        guids: Its InfiniBand GUIDs, each as 16 hexadecimal digits.
+        firmware: The version of its firmware.
+    """
 
     guids: tuple[str, ...] = ()
     firmware: str | None = None
 
 
 class Nic(NicState):
-    """A network adapter. `basis` is that of its rate; `role` is set only where the user gave it."""
+    """A network adapter. A figure that is unknown is None.
+
+    It also has the fields of `NicState`: `guids` and `firmware`.
+
+    Attributes:
+        id: Its name on its host, such as "mlx5_0".
+        pci: Its PCI address, such as "0000:14:00.0".
+        pci_id: Its PCI vendor and device ids.
+        interface: The name of its network interface, such as "ib0".
+        rdma: Whether it is an RDMA device.
+        network: The kind of network that it is on.
+        rate_gbit_s: Its rate, in 10^9 bits a second in one direction.
+        basis: How the rate is known.
+        active: Whether its link is up.
+        numa: The NUMA nodes that it is near.
+        role: What it is used for. It is set only where the user gave it.
+
+    Example:
+        >>> import topology
+        >>> nic = topology.read("examples/cluster/node1.xml").hosts[0].nics[0]
+        >>> nic.id, nic.network, nic.rate_gbit_s
+        ('mlx5_0', 'infiniband', 400.0)
+    """
 
     id: Name
     pci: str | None = None

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain, pairwise
-from typing import Annotated, Any, Literal
+from itertools import chain
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -19,10 +19,31 @@ from topology.model.record import Record
 from topology.model.vocabulary import FIRST_VERSION, Version
 
 MAX_WORLD_SIZE = 1 << 24
+_RECENT_LAYOUTS_KEPT = 16
+
+_T = TypeVar("_T")
 
 
 class Topology(Record):
-    """Hosts, the layouts they share, and the network. With no fabric, one non-blocking network is assumed."""
+    """The description of one host or a whole cluster: its hosts, the layouts that they share, and the network.
+
+    `discover`, `read`, `merge`, `synthesize` and `load` return one. It is immutable.
+
+    Attributes:
+        format: Always "gputopo".
+        version: The oldest version of the format that can hold it.
+        world_size: The number of processes that the launcher started, or None outside a job.
+        layouts: The devices and links of each kind of host, by the layout's id.
+        hosts: The hosts, of which there is at least one.
+        fabric: The network between the hosts. Without it, one non-blocking network is assumed.
+        calibrations: Corrections to the costs of collectives, fitted to benchmark logs.
+
+    Example:
+        >>> import topology
+        >>> cluster = topology.synthesize("H100-SXM", hosts=2)
+        >>> len(cluster.hosts), len(cluster.layouts), len(cluster.ranks)
+        (2, 1, 16)
+    """
 
     format: Literal["gputopo"] = "gputopo"
     version: Version = FIRST_VERSION
@@ -38,53 +59,110 @@ class Topology(Record):
         """In a file, hosts name their layouts; in memory, they hold them."""
         if not isinstance(data, dict) or not isinstance(data.get("layouts"), dict):
             return data
-        layouts = {key: _layout(raw) for key, raw in data["layouts"].items()}
+        layouts = {key: _validated_layout(raw) for key, raw in data["layouts"].items()}
         hosts = data.get("hosts")
         if isinstance(hosts, list | tuple):
             hosts = [_with_layout(host, layouts) for host in hosts]
-        return {**data, "layouts": {layout.id: layout for layout in layouts.values()}, "hosts": hosts}
+        layouts_by_id = {layout.id: layout for layout in layouts.values()}
+        return {**data, "layouts": layouts_by_id, "hosts": hosts}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Topology":
-        if name := _repeated([host.name for host in self.hosts]):
-            raise ValueError(f"two hosts are called {name[0]}")
+        repeated_name = _most_repeated([host.name for host in self.hosts])
+        if repeated_name is not None:
+            raise ValueError(f"two hosts are called {repeated_name}")
         ranks = self._launcher_ranks()
-        if rank := _repeated(ranks):
-            raise ValueError(f"rank {rank[0]} appears twice")
+        repeated_rank = _most_repeated(ranks)
+        if repeated_rank is not None:
+            raise ValueError(f"rank {repeated_rank} appears twice")
         if ranks and max(ranks) >= (self.world_size or 0):
             raise ValueError(f"rank {max(ranks)} is outside a world of size {self.world_size}")
         return self
 
     def _launcher_ranks(self) -> list[int]:
-        return [p.rank for host in self.hosts for p in host.processes if p.rank is not None]
+        ranks = []
+        for host in self.hosts:
+            for process in host.processes:
+                if process.rank is not None:
+                    ranks.append(process.rank)
+        return ranks
 
     @cached_property
     def ranks(self) -> tuple[Rank, ...]:
-        """One entry per GPU or partition in use, ordered by launcher rank."""
+        """One entry for each GPU or partition in use, in the order of the launcher's ranks.
+
+        Example:
+            >>> import topology
+            >>> rank = topology.synthesize("H100-SXM", hosts=2).ranks[9]
+            >>> rank.host, rank.gpu
+            ('node1', 'gpu1')
+        """
         return ranks_of(self.hosts)
 
-    def _gaps(self) -> list[range]:
-        """One host's file of a large job lacks nearly every rank, so they are not listed one by one."""
-        bounds = [-1, *sorted(self._launcher_ranks()), self.world_size or 0]
-        return [range(low + 1, high) for low, high in pairwise(bounds) if high > low + 1]
+    def _missing_spans(self) -> list[range]:
+        """The runs of consecutive ranks that are missing.
+
+        One host's file of a large job lacks nearly every rank, so they are not listed one by one.
+        """
+        spans = []
+        expected = 0
+        for rank in sorted(self._launcher_ranks()):
+            if rank > expected:
+                spans.append(range(expected, rank))
+            expected = rank + 1
+        if self.world_size and self.world_size > expected:
+            spans.append(range(expected, self.world_size))
+        return spans
 
     @cached_property
     def missing_ranks(self) -> tuple[int, ...]:
-        return tuple(chain.from_iterable(self._gaps()))
+        """The launcher's ranks, below `world_size`, that no host of the document has.
+
+        Example:
+            >>> import topology
+            >>> topology.synthesize("H100-SXM", hosts=2).missing_ranks
+            ()
+        """
+        return tuple(chain.from_iterable(self._missing_spans()))
 
     @cached_property
     def problems(self) -> tuple[Problem, ...]:
-        """What did not answer. Empty for a complete result."""
-        found = [problem.replace(host=host.name) for host in self.hosts for problem in host.problems]
-        if gaps := self._gaps():
-            found.append(Problem(kind="ranks", message=f"missing {name_spans(gaps)}"))
-        return tuple(found)
+        """The drivers, GPUs and ranks that did not answer. It is empty for a complete result.
+
+        Example:
+            >>> import topology
+            >>> topology.read("examples/matrix.txt").problems
+            ()
+        """
+        problems = []
+        for host in self.hosts:
+            for problem in host.problems:
+                problems.append(problem.replace(host=host.name))
+        if missing := self._missing_spans():
+            problems.append(Problem(kind="ranks", message=f"missing {name_spans(missing)}"))
+        return tuple(problems)
 
     @cached_property
     def _host_by_name(self) -> dict[str, Host]:
         return {host.name: host for host in self.hosts}
 
     def host(self, name: str) -> Host:
+        """Look a host up by its name.
+
+        Args:
+            name: The host's name in this document.
+
+        Returns:
+            The host.
+
+        Raises:
+            TopologyError: No host has that name.
+
+        Example:
+            >>> import topology
+            >>> len(topology.synthesize("H100-SXM", hosts=2).host("node1").gpus)
+            8
+        """
         try:
             return self._host_by_name[name]
         except KeyError:
@@ -93,14 +171,16 @@ class Topology(Record):
 
 
 def assemble(hosts: Iterable[Host], **fields: Any) -> Topology:
-    """A document of these hosts, in which equal layouts are one object."""
+    """Make a document of these hosts, in which equal layouts are one object. Nothing is validated again."""
     layouts: dict[str, Layout] = {}
-    sharing = []
+    sharing_hosts = []
     for host in hosts:
-        layout = layouts.setdefault(host.layout.id, host.layout)
-        sharing.append(host if layout is host.layout else host.replace(layout=layout))
+        shared_layout = layouts.setdefault(host.layout.id, host.layout)
+        if shared_layout is not host.layout:
+            host = host.replace(layout=shared_layout)
+        sharing_hosts.append(host)
     version = format_version(layouts.values())
-    return Topology.model_construct(version=version, layouts=layouts, hosts=tuple(sharing), **fields)
+    return Topology.model_construct(version=version, layouts=layouts, hosts=tuple(sharing_hosts), **fields)
 
 
 def format_version(layouts: Iterable[Layout]) -> int:
@@ -110,39 +190,57 @@ def format_version(layouts: Iterable[Layout]) -> int:
 
 def with_hosts(t: Topology, hosts: Iterable[Host]) -> Topology:
     """The same document with other hosts."""
-    kept = {field: getattr(t, field) for field in Topology.model_fields.keys() - {"version", "hosts", "layouts"}}
-    return assemble(hosts, **kept)
+    kept_fields = Topology.model_fields.keys() - {"version", "hosts", "layouts"}
+    return assemble(hosts, **{field: getattr(t, field) for field in kept_fields})
 
 
 def require_complete(t: Topology, remedy: str = "") -> None:
+    """Raise `IncompleteError` if anything did not answer. `remedy` is appended to the message."""
     if t.problems:
-        raise IncompleteError(f"incomplete: {name_some([str(p) for p in t.problems], 3)}{remedy}")
+        messages = [str(problem) for problem in t.problems]
+        raise IncompleteError(f"incomplete: {name_some(messages, 3)}{remedy}")
 
 
-def _repeated(values: list[Any]) -> list[Any]:
-    return [] if len(set(values)) == len(values) else [Counter(values).most_common(1)[0][0]]
+def _most_repeated(values: list[_T]) -> _T | None:
+    """The value that occurs most often, or None if no value occurs twice."""
+    if len(set(values)) == len(values):
+        return None
+    value, _ = Counter(values).most_common(1)[0]
+    return value
 
 
-_recent_layouts: list[tuple[object, Layout]] = []
+class _SeenLayout(NamedTuple):
+    """A layout as a file holds it, and the record that it was validated into."""
+
+    as_json: dict[str, Any]
+    layout: Layout
 
 
-def _layout(raw: object) -> Layout:
-    """Thousands of per-host files repeat a few layouts, and comparing is far cheaper than validating."""
+_recent_layouts: list[_SeenLayout] = []  # the newest first
+
+
+def _validated_layout(raw: object) -> Layout:
+    """The record for a layout's JSON.
+
+    Thousands of per-host files repeat a few layouts, and comparing is far cheaper than validating.
+    """
     if isinstance(raw, Layout):
         return raw
-    for seen, layout in _recent_layouts:
-        if seen == raw:
-            return layout
+    for seen in _recent_layouts:
+        if seen.as_json == raw:
+            return seen.layout
     layout = Layout.model_validate(raw)
-    _recent_layouts[:] = [
-        (layout.model_dump(mode="json", exclude_defaults=True), layout),
-        *_recent_layouts[:15],
-    ]
+    newest = _SeenLayout(layout.model_dump(mode="json", exclude_defaults=True), layout)
+    _recent_layouts[:] = [newest, *_recent_layouts][:_RECENT_LAYOUTS_KEPT]
     return layout
 
 
 def _with_layout(host: Any, layouts: dict[str, Layout]) -> Any:
-    if not isinstance(host, dict) or not isinstance(key := host.get("layout"), str):
+    """A host's JSON with its layout in place of the layout's key. Anything else is left for pydantic to judge."""
+    if not isinstance(host, dict):
+        return host
+    key = host.get("layout")
+    if not isinstance(key, str):
         return host
     if key not in layouts:
         raise ValueError(f"host {host.get('name')} has the layout {key}, which the document lacks")

@@ -7,7 +7,23 @@ SEVERITIES: tuple[str, ...] = get_args(Severity)
 
 
 class Finding(NamedTuple):
-    """What was seen, what it does to a job, and what to try. `rule` is a stable name to filter by."""
+    """One thing that `check` found wrong: what was seen, what it does to a job, and what to try.
+
+    Attributes:
+        severity: "error", "warning" or "note".
+        rule: The name of the rule that found it. Names are stable, so that scripts can filter by them.
+        device: The id of the device, or None if it is not about one device.
+        evidence: What was seen.
+        effect: What that does to a job.
+        advice: What to try.
+        host: The name of the host, or None if it is not about one host.
+
+    Example:
+        >>> import topology
+        >>> finding = topology.check(topology.read("examples/matrix.txt"))[0]
+        >>> finding.rule, finding.device, finding.evidence
+        ('no-near-nic', 'gpu2', 'its nearest compute NIC is SYS away')
+    """
 
     severity: Severity
     rule: str
@@ -19,9 +35,18 @@ class Finding(NamedTuple):
 
     @property
     def message(self) -> str:
-        where = "/".join(filter(None, (self.host, self.device)))
-        return f"{where}{': ' * bool(where)}{self.evidence}; {self.effect}. Try: {self.advice}"
+        """The whole finding on one line, after the host and the device that it is about.
+
+        Example:
+            >>> import topology
+            >>> topology.check(topology.read("examples/matrix.txt"))[0].message
+            'host/gpu2: its nearest compute NIC is SYS away; its traffic ... Try: look for a missing NIC ...'
+        """
+        text = f"{self.evidence}; {self.effect}. Try: {self.advice}"
+        where = "/".join(name for name in (self.host, self.device) if name)
+        return f"{where}: {text}" if where else text
 
 
 def loss(has: float, should_have: float, what: str) -> str:
+    """A shortfall in words, for a finding's effect: "its bandwidth is 50% lower"."""
     return f"{what} is {1 - has / should_have:.0%} lower"

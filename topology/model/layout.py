@@ -14,10 +14,17 @@ from topology.model.vocabulary import LinkKind, NodeKind, version_needed
 
 
 class Node(Record):
-    """What joins devices.
+    """A part of a host that joins devices, such as a CPU or a switch.
 
-    A `cpu` is a NUMA node with its root complex. A `card` holds functions that share one PCIe link.
-    `pcie_unknown` stands for whatever lies between the CPUs and the devices whose place is unknown.
+    Attributes:
+        id: Its name on its host, such as "cpu0".
+        kind: What it is. A "cpu" is a NUMA node with its root complex. A "card" holds PCI functions that share one
+            PCIe link. "pcie_unknown" stands for whatever lies between the CPUs and the devices whose place is
+            unknown.
+        pci: The PCI address of a bridge or a switch.
+        numa: The number of a CPU's NUMA node.
+        cpus: The logical CPUs of that NUMA node.
+        inferred: Whether it was deduced from the evidence, rather than reported.
     """
 
     id: Name
@@ -29,10 +36,20 @@ class Node(Record):
 
 
 class Link(Record):
-    """All the parallel links of one kind between two nodes; the bandwidth is their sum, in one direction.
+    """All the parallel links of one kind between two nodes.
 
-    In the PCIe tree, `a` is the end farther from the CPU. `max_gen` and `max_width` are what both ends
-    allow, and are given only where the link runs below that.
+    Attributes:
+        a: The id of one end. In the PCIe tree, it is the end farther from the CPU.
+        b: The id of the other end.
+        kind: The link type, such as "pcie" or "nvlink".
+        count: The number of parallel links, or None where that is unknown.
+        bandwidth_gbyte_s: The sum of their rates, in 10^9 bytes a second in one direction.
+        basis: How the bandwidth is known.
+        latency_us: A typical latency for this kind of link, in microseconds.
+        pcie_gen: The PCIe generation that it runs at.
+        pcie_width: The number of PCIe lanes that it runs with.
+        max_gen: The generation that both ends allow, given only where the link runs below it.
+        max_width: The lanes that both ends allow, given only where the link has fewer.
     """
 
     a: Name
@@ -54,7 +71,18 @@ class Link(Record):
 
 
 class Layout(Record):
-    """Devices, what joins them, and the assumptions that filled gaps in them."""
+    """The graph of one kind of host: its devices, the nodes that join them, and the links.
+
+    Attributes:
+        cpu: All the processors together.
+        gpus: The GPUs, without the state that is one host's own.
+        nics: The NICs, likewise.
+        nodes: The NUMA nodes, bridges and switches.
+        links: The edges between devices and nodes.
+        no_peer_access: The pairs of GPUs that are reported as unable to reach each other's memory directly.
+        virtual_machine: Whether the host is a virtual machine, or None where that is unknown.
+        assumptions: What was assumed to fill gaps in the evidence, by the assumption's name.
+    """
 
     cpu: Cpu
     gpus: tuple[Gpu, ...] = ()
@@ -67,49 +95,75 @@ class Layout(Record):
 
     @model_validator(mode="after")
     def _is_a_graph(self) -> "Layout":
-        ids = Counter(part.id for parts in (self.gpus, self.nics, self.nodes) for part in parts)
-        if repeated := [name for name, uses in ids.items() if uses > 1]:
-            raise ValueError(f"two nodes are called {repeated[0]}")
-        for pair in (*((link.a, link.b) for link in self.links), *self.no_peer_access):
-            if missing := [end for end in pair if end not in ids]:
-                raise ValueError(f"a link ends at {missing[0]}, which is no node of the layout")
+        self._check_ids()
         for link in self.links:
             if link.count is None and link_type(link.kind).counted:
                 raise ValueError(f"an edge of {link_type(link.kind).links_label} needs a count")
-        for start in self.uplinks:
-            self.ancestors(start)
+        for node in self.uplinks:
+            self.ancestors(node)  # raises where the PCIe tree has a loop
         return self
+
+    def _check_ids(self) -> None:
+        """Check that no id is used twice, and that both ends of every link exist."""
+        parts: tuple[Gpu | Nic | Node, ...] = (*self.gpus, *self.nics, *self.nodes)
+        uses_by_id = Counter(part.id for part in parts)
+        for name, uses in uses_by_id.items():
+            if uses > 1:
+                raise ValueError(f"two nodes are called {name}")
+
+        pairs = [(link.a, link.b) for link in self.links]
+        pairs.extend(self.no_peer_access)
+        for pair in pairs:
+            for end in pair:
+                if end not in uses_by_id:
+                    raise ValueError(f"a link ends at {end}, which is no node of the layout")
 
     @cached_property
     def id(self) -> str:
         """A digest of the content: equal layouts have equal ids, in any process."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
+        content = self.model_dump_json(exclude_defaults=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:12]
 
     @cached_property
     def kinds(self) -> dict[str, str]:
         """Every node's kind, by id; devices are "gpu" and "nic"."""
-        devices = {gpu.id: "gpu" for gpu in self.gpus} | {nic.id: "nic" for nic in self.nics}
-        return devices | {node.id: node.kind for node in self.nodes}
+        kinds = {}
+        for gpu in self.gpus:
+            kinds[gpu.id] = "gpu"
+        for nic in self.nics:
+            kinds[nic.id] = "nic"
+        for node in self.nodes:
+            kinds[node.id] = node.kind
+        return kinds
 
     @cached_property
     def gpu_by_id(self) -> dict[str, Gpu]:
+        """The GPUs, by their ids."""
         return {gpu.id: gpu for gpu in self.gpus}
 
     @cached_property
     def nic_by_id(self) -> dict[str, Nic]:
+        """The NICs, by their ids."""
         return {nic.id: nic for nic in self.nics}
 
     @cached_property
     def device_ids(self) -> frozenset[str]:
-        """What a process can own: "gpu0", or "gpu0/mig1" for a partition."""
-        parts = (f"{gpu.id}/{part.id}" for gpu in self.gpus for part in gpu.partitions)
-        return frozenset((*self.gpu_by_id, *parts))
+        """The ids of all that a process can own: "gpu0", or "gpu0/mig1" for a partition."""
+        ids = set()
+        for gpu in self.gpus:
+            ids.add(gpu.id)
+            for partition in gpu.partitions:
+                ids.add(f"{gpu.id}/{partition.id}")
+        return frozenset(ids)
 
     @cached_property
     def uplinks(self) -> dict[str, Link]:
-        """Each node's link towards its CPU."""
-        tree = (link for link in self.links if link.kind in ("pcie", "internal"))
-        return {link.a: link for link in tree if self.kinds[link.a] != "pcie_unknown"}
+        """The PCIe tree: each node's link towards its CPU, by the node's id."""
+        uplinks = {}
+        for link in self.links:
+            if link.kind in ("pcie", "internal") and self.kinds[link.a] != "pcie_unknown":
+                uplinks[link.a] = link
+        return uplinks
 
     @cached_property
     def switch_links(self) -> dict[str, Link]:
@@ -120,16 +174,21 @@ class Layout(Record):
     @cached_property
     def format_version(self) -> int:
         """The first version of the document that can hold this layout."""
-        return version_needed({gpu.vendor for gpu in self.gpus}, {link.kind for link in self.links})
+        vendors = {gpu.vendor for gpu in self.gpus}
+        link_kinds = {link.kind for link in self.links}
+        return version_needed(vendors, link_kinds)
 
     def hides_links(self, gpus: Iterable[str]) -> bool:
         """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""
-        return sum(not self.gpu_by_id[gpu].peers_known for gpu in set(gpus)) > 1
+        with_unknown_peers = {gpu for gpu in gpus if not self.gpu_by_id[gpu].peers_known}
+        return len(with_unknown_peers) > 1
 
     def slot(self, device: str) -> Link | None:
         """The PCIe link that a device uses: its own, or its card's."""
         link = self.uplinks.get(device)
-        return self.uplinks.get(link.b) if link and self.kinds[link.b] == "card" else link
+        if link and self.kinds[link.b] == "card":
+            return self.uplinks.get(link.b)
+        return link
 
     def ancestors(self, node: str) -> list[str]:
         """The nodes above one in the PCIe tree, nearest first."""

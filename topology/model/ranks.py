@@ -51,10 +51,12 @@ def decide(hosts: Sequence[Host]) -> Iterator[tuple[Process, ...]]:
     """
     one_per_host = all(len(host.processes) <= 1 for host in hosts)
     for host in hosts:
-        yield tuple(
-            _decided(process, position, one_per_host) if process.undecided else process
-            for position, process in enumerate(host.processes)
-        )
+        processes = []
+        for position, process in enumerate(host.processes):
+            if process.undecided:
+                process = _decided(process, position, one_per_host)
+            processes.append(process)
+        yield tuple(processes)
 
 
 def _decided(process: Process, position: int, one_per_host: bool) -> Process:

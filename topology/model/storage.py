@@ -3,7 +3,7 @@
 import gc
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,12 +22,49 @@ _FORMAT_KEY = re.compile(rb'"format"\s*:\s*"gputopo"')
 
 
 def load(path: FilePath) -> Topology:
-    """Read a document that `save`, `detect` or `merge` wrote."""
+    """Read a document that `save`, `detect` or `merge` wrote.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The document.
+
+    Raises:
+        TopologyError: The file cannot be read, is not a valid document, or needs a newer gputopo.
+
+    Example:
+        >>> import topology
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     file = pathlib.Path(folder, "cluster.json")
+        ...     topology.save(topology.synthesize("H100-SXM", hosts=2), file)
+        ...     cluster = topology.load(file)
+        >>> [host.name for host in cluster.hosts]
+        ['node0', 'node1']
+    """
     return loads(read_file(path, MAX_DOCUMENT_BYTES), str(path))
 
 
 def save(t: Topology, path: FilePath) -> None:
-    """Write a document atomically. Equal documents give equal bytes."""
+    """Write a document as JSON. The file is replaced atomically, and equal documents give equal bytes.
+
+    Args:
+        t: The document.
+        path: The file to write.
+
+    Raises:
+        TopologyError: The file cannot be written.
+
+    Example:
+        >>> import topology
+        >>> import json, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     file = pathlib.Path(folder, "host.json")
+        ...     topology.save(topology.read("examples/matrix.txt"), file)
+        ...     json.loads(file.read_text())["format"]
+        'gputopo'
+    """
     write_file(path, chunks(t))
 
 
@@ -39,6 +76,7 @@ def is_document(content: bytes) -> bool:
 
 
 def loads(content: bytes, origin: str) -> Topology:
+    """Parse and validate a document's bytes. `origin` is what an error calls them, such as the file's name."""
     with collector_paused():
         try:
             data = from_json(_as_utf8(content, origin))
@@ -52,18 +90,27 @@ def loads(content: bytes, origin: str) -> Topology:
 
 
 def dumps(t: Topology) -> str:
+    """A document as JSON text, just as `save` writes it."""
     return "".join(chunks(t))
 
 
 def json_schema() -> dict[str, Any]:
+    """The JSON Schema of the document, generated from the records."""
     schema = Topology.model_json_schema()
+    # A record's docstring becomes its description, but an example in Python is no use to a reader of the JSON.
+    for record in (schema, *schema["$defs"].values()):
+        if "description" in record:
+            record["description"] = record["description"].partition("\n\nExample:")[0]
     required = ["format", "version", *schema["required"]]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "required": required}
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and the collector's passes over millions of them would dominate the time."""
+    """Switch the garbage collector off for the length of a `with` block.
+
+    Records hold no cycles, and the collector's passes over millions of them would dominate the time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -91,43 +138,70 @@ def _check_header(data: object, origin: str) -> None:
 
 
 def chunks(t: Topology) -> Iterator[str]:
-    yield f'{{\n"format": "gputopo",\n"version": {format_version(t.layouts.values())}'
+    """A document's JSON text in pieces, so that a large one is never held whole."""
+    version = format_version(t.layouts.values())
+    yield f'{{\n"format": "gputopo",\n"version": {version}'
+
     # These two follow from the rest. They are written for other readers, and ignored by ours.
-    yield f',\n"network": "{"fabric" if t.fabric and t.fabric.switches else "assumed non-blocking"}"'
+    network = "fabric" if t.fabric and t.fabric.switches else "assumed non-blocking"
+    yield f',\n"network": "{network}"'
     yield ',\n"problems": '
-    yield from _lines(t.problems, "")
-    for field, info in Topology.model_fields.items():
-        value = getattr(t, field)
-        if field != "version" and value != info.default:
-            yield f',\n"{field}": '
-            yield from _spread(value, "")
+    yield from _record_a_line(t.problems, indent="")
+
+    for name, value in _fields_to_write(t).items():
+        if name != "version":
+            yield f',\n"{name}": '
+            yield from _over_lines(value, indent="")
     yield "\n}\n"
 
 
-def _spread(value: Any, indent: str) -> Iterator[str]:
-    """A layout or a fabric takes a line a field; a list of records takes a line a record."""
+def _fields_to_write(record: Record) -> dict[str, Any]:
+    """The fields of a record that differ from their defaults."""
+    fields = {}
+    for name, info in type(record).model_fields.items():
+        value = getattr(record, name)
+        if value != info.default:
+            fields[name] = value
+    return fields
+
+
+def _over_lines(value: Any, indent: str) -> Iterator[str]:
+    """A value as JSON: a layout or a fabric takes a line a field, and a list of records takes a line a record."""
     if isinstance(value, Record):
-        fields = type(value).model_fields
-        value = {name: getattr(value, name) for name in fields if getattr(value, name) != fields[name].default}
+        value = _fields_to_write(value)
     if isinstance(value, dict) and value:
-        for position, (key, member) in enumerate(value.items()):
-            yield f"{',' if position else '{'}\n{indent} {json.dumps(key)}: "
-            is_leaf = isinstance(member, Record) and indent
-            yield from [_compact(member)] if is_leaf else _spread(member, indent + " ")
-        yield f"\n{indent}}}"
+        yield from _key_a_line(value, indent)
     elif isinstance(value, tuple) and value and isinstance(value[0], Record):
-        yield from _lines(value, indent)
+        yield from _record_a_line(value, indent)
     else:
         yield to_json(value).decode()
 
 
-def _lines(records: Iterable[Record], indent: str) -> Iterator[str]:
+def _key_a_line(members: dict[str, Any], indent: str) -> Iterator[str]:
+    """A JSON object that is not empty, with each key on a new line."""
+    is_nested = indent != ""
+    opening = "{"
+    for key, member in members.items():
+        yield f"{opening}\n{indent} {json.dumps(key)}: "
+        if is_nested and isinstance(member, Record):  # such as a layout's CPU
+            yield _one_line(member)
+        else:
+            yield from _over_lines(member, indent + " ")
+        opening = ","
+    yield f"\n{indent}}}"
+
+
+def _record_a_line(records: Sequence[Record], indent: str) -> Iterator[str]:
+    """A JSON list with each record on a line of its own."""
+    if not records:
+        yield "[]"
+        return
     opening = "["
     for record in records:
-        yield f"{opening}\n{indent} {_compact(record)}"
+        yield f"{opening}\n{indent} {_one_line(record)}"
         opening = ","
-    yield "[]" if opening == "[" else f"\n{indent}]"
+    yield f"\n{indent}]"
 
 
-def _compact(record: Record) -> str:
+def _one_line(record: Record) -> str:
     return record.model_dump_json(exclude_defaults=True)
