@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from topology.cli import inputs, numbers
 from topology.cost.collectives import CollectiveCost, collective_cost
 from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
-from topology.cost.matmul import MatmulCost, matmul_cost
-from topology.cost.matmul.problem import Tile
+from topology.cost.matmul import matmul_cost
+from topology.cost.matmul.problem import MatmulCost, Tile
 from topology.model.devices import Gpu
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
