@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -17,15 +17,25 @@ from topology.vendors.nvidia import fields, nvml_library
 from topology.vendors.nvidia.links import NVLINK, nvlink_gbyte_s
 
 # Field ids and enumerations from nvml.h. The bindings' own constants vary by release, and one is a tuple.
-_COMMON_SPEED, _LINK_COUNT, _SWITCH_LINKS, _LINK_SPEED, _LINK_STATE = 90, 91, 147, 164, 165
-_C2C_COUNT, _C2C_STATE, _C2C_SPEED = 170, 171, 172
+_COMMON_SPEED = 90  # MB/s
+_LINK_COUNT = 91
+_SWITCH_LINKS = 147
+_LINK_SPEED = 164  # MB/s
+_LINK_STATE = 165
+_C2C_COUNT = 170
+_C2C_STATE = 171
+_C2C_SPEED = 172  # MB/s
 _SM_CLOCK, _MEMORY_CLOCK = 1, 2
 _REMOTE_GPU, _REMOTE_CPU, _REMOTE_SWITCH = 0, 1, 2
 _LINK_UP = (1, 2)  # active, or asleep until there is traffic
 _PEER_READ, _PEER_WRITE = 0, 1
 _PEER_REFUSALS = range(1, 6)  # 0 is OK, and 6 is unknown
-_MAX_LINKS, _MASK_WORDS = 36, 64
-_DISTANCES = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
+_MAX_LINKS = 36
+_MAX_MIG_SLOTS = 64
+_MASK_WORDS = 64  # how many 64-bit words of an affinity mask are asked for
+_NUMA_NODE_SCOPE = 0
+# The level of two GPUs' common ancestor, as `nvidia-smi topo -m` names it.
+_PCIE_DISTANCES = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
 _LOST = (nvml_library.GPU_IS_LOST, nvml_library.RESET_REQUIRED, interface.HUNG)
 
@@ -34,156 +44,272 @@ class _Device:
     """One GPU's answers. A failure gives None; one that means the GPU is gone is also remembered."""
 
     def __init__(self, system: System, index: int) -> None:
-        self.key, self._system = str(index), system
+        self._system = system
+        self.key = str(index)
         self.gpu = GpuFacts(index=index, vendor="nvidia")
         opened = nvml_library.ask(system, "open", self.key)
         self.failure = opened if opened.code else None
-        self.links: list[int] = []
+        self.active_links: list[int] = []
 
     def get(self, call: str, *arguments: int | str, slot: int | None = None) -> Any:
+        """The answer to a call about this GPU, or about the MIG slice in one of its slots."""
         if self.failure:
             return None
-        answer = nvml_library.ask(self._system, call, self.key if slot is None else f"{self.key}/{slot}", *arguments)
+        key = self.key if slot is None else f"{self.key}/{slot}"
+        answer = nvml_library.ask(self._system, call, key, *arguments)
         if answer.code in _LOST:
             self.failure = answer
         return None if answer.code else answer.value
 
     def field(self, field: int, link: int = 0) -> Any:
+        """One of the values that NVML offers by field id."""
         return self.get("field", field, link)
 
 
 def read_nvml(system: System) -> Facts:
-    """NVML must have been initialised."""
+    """The GPUs, their links and the driver's versions, from an NVML that has been initialised."""
     facts = Facts("nvml", "NVML")
-    driver, cuda = (nvml_library.ask(system, call) for call in ("driver", "cuda"))
-    facts.software["driver"] = None if driver.code else driver.value
-    facts.software["cuda"] = None if cuda.code else f"{cuda.value // 1000}.{cuda.value % 1000 // 10}"
+    facts.software.update(_versions(system))
     count = nvml_library.ask(system, "count")
     if count.code:
         facts.problems.append(Problem(kind="driver", message=f"NVML cannot count the GPUs: {count.value}"))
         return facts
-    devices = []
+
+    devices: list[_Device] = []
     for index in range(count.value):
-        devices.append(device := _Device(system, index))
+        device = _Device(system, index)
         _describe(device)
-        if device.failure and device.failure.code != nvml_library.NO_PERMISSION:  # that one is merely not ours
-            after_hang = device.failure.code == interface.HUNG and any(
-                d.failure == device.failure for d in devices[:-1]
-            )
-            cause = "not asked, since NVML hung" if after_hang else device.failure.value
-            facts.problems.append(lost_gpu(f"gpu{index}", device.gpu.pci, cause))
+        problem = _lost_gpu_problem(device, devices)
+        if problem:
+            facts.problems.append(problem)
+        devices.append(device)
+
     answering = [device for device in devices if not device.failure]
+    lost_addresses = {device.gpu.pci for device in devices if device.failure and device.gpu.pci}
     facts.gpus = [device.gpu for device in answering]
-    lost = {device.gpu.pci for device in devices if device.failure and device.gpu.pci}
     for device in answering:
-        _follow_links(device, facts, lost)
-    facts.pairs += (pair for a, b in combinations(answering, 2) for pair in _relation(a, b))
-    if not facts.problems and (hung := next((d.failure for d in answering if d.failure), None)):
-        facts.problems.append(Problem(kind="driver", message=f"links are missing: {hung.value}"))
+        _follow_links(device, facts, lost_addresses)
+    for a, b in combinations(answering, 2):
+        facts.pairs.extend(_pcie_pairs(a, b))
+
+    late_failures = [device.failure for device in answering if device.failure]
+    if late_failures and not facts.problems:
+        facts.problems.append(Problem(kind="driver", message=f"links are missing: {late_failures[0].value}"))
     return facts
 
 
-def _address(numbers: list[int] | None) -> str | None:
-    return pci.address("{:04x}:{:02x}:{:02x}.0".format(*numbers)) if numbers and any(numbers[:3]) else None
+def _versions(system: System) -> dict[str, str | None]:
+    """The driver's version and CUDA's, which NVML gives as a number: 12040 is 12.4."""
+    driver = nvml_library.ask(system, "driver")
+    cuda = nvml_library.ask(system, "cuda")
+    return {
+        "driver": None if driver.code else driver.value,
+        "cuda": None if cuda.code else f"{cuda.value // 1000}.{cuda.value % 1000 // 10}",
+    }
 
 
-def _mask(words: list[int] | None) -> tuple[int, ...] | None:
-    return set_bits(sum(word << 64 * position for position, word in enumerate(words or ()))) or None
+def _lost_gpu_problem(device: _Device, earlier: Sequence[_Device]) -> Problem | None:
+    """The problem of a GPU that did not answer. One that this process may not open is merely not ours."""
+    failure = device.failure
+    if not failure or failure.code == nvml_library.NO_PERMISSION:
+        return None
+    cause = failure.value
+    if failure.code == interface.HUNG and any(other.failure == failure for other in earlier):
+        cause = "not asked, since NVML hung"
+    return lost_gpu(f"gpu{device.key}", device.gpu.pci, cause)
+
+
+def _pci_address(numbers: list[int] | None) -> str | None:
+    """The address from NVML's domain, bus and device numbers. All zeros means that it has none."""
+    if not numbers or not any(numbers[:3]):
+        return None
+    return pci.address("{:04x}:{:02x}:{:02x}.0".format(*numbers))
+
+
+def _affinity(words: list[int] | None) -> tuple[int, ...] | None:
+    """The CPUs or NUMA nodes in a mask of 64-bit words, lowest word first."""
+    mask = 0
+    for position, word in enumerate(words or ()):
+        mask += word << (64 * position)
+    return set_bits(mask) or None
 
 
 def _describe(device: _Device) -> None:
-    gpu, get = device.gpu, device.get
-    if numbers := get("pci"):
-        gpu.pci, gpu.pci_id = _address(numbers), fields.pci_id(numbers[3])
-    gpu.model, gpu.uuid, gpu.vbios = get("name") or None, get("uuid") or None, get("vbios") or None
-    if capability := get("capability"):
-        gpu.arch = "sm_{}{}".format(*capability)
-    gpu.cores = get("cores") or None
-    gpu.memory_bytes, gpu.memory_bus_bits = get("memory") or None, get("bus_bits") or None
-    gpu.max_sm_mhz, gpu.max_memory_mhz = (get("max_clock", c) or None for c in (_SM_CLOCK, _MEMORY_CLOCK))
-    gpu.sm_mhz, gpu.memory_mhz = (get("clock", c) or None for c in (_SM_CLOCK, _MEMORY_CLOCK))
-    # The current generation falls at idle, while the maximum width ignores a narrow slot.
-    gpu.pcie_gen, gpu.pcie_width = get("pcie_gen") or None, get("pcie_width") or None
-    gpu.pcie_max_width = get("pcie_max_width") or None
-    gpu.cpus, gpu.numa = _mask(get("cpu_mask", _MASK_WORDS)), _mask(get("numa_mask", _MASK_WORDS, 0))
-    if fabric := get("fabric"):
-        state, status, cluster, clique = fabric
-        fields.set_fabric(gpu, _FABRIC_STATES.get(state), status == 0, str(uuid.UUID(cluster)), clique)
+    """Fill in all that NVML says of one GPU alone. A reading of 0 or "" is unknown."""
+    _read_identity(device)
+    _read_sizes_and_clocks(device)
+    _read_host_attachment(device)
+    _read_fabric(device)
     _count_links(device)
     _read_c2c(device)
-    if (get("mig_mode") or [0])[0]:
-        gpu.partitions = tuple(_slices(device))
+    mig_modes = device.get("mig_mode")  # the current one, then the pending one
+    if mig_modes and mig_modes[0]:
+        device.gpu.partitions = tuple(_mig_slices(device))
+
+
+def _read_identity(device: _Device) -> None:
+    gpu = device.gpu
+    pci_numbers = device.get("pci")
+    if pci_numbers:
+        gpu.pci = _pci_address(pci_numbers)
+        gpu.pci_id = fields.pci_id(pci_numbers[3])
+    gpu.model = device.get("name") or None
+    gpu.uuid = device.get("uuid") or None
+    gpu.vbios = device.get("vbios") or None
+    capability = device.get("capability")
+    if capability:
+        gpu.arch = "sm_{}{}".format(*capability)
+
+
+def _read_sizes_and_clocks(device: _Device) -> None:
+    gpu = device.gpu
+    gpu.cores = device.get("cores") or None
+    gpu.memory_bytes = device.get("memory") or None
+    gpu.memory_bus_bits = device.get("bus_bits") or None
+    gpu.max_sm_mhz = device.get("max_clock", _SM_CLOCK) or None
+    gpu.max_memory_mhz = device.get("max_clock", _MEMORY_CLOCK) or None
+    gpu.sm_mhz = device.get("clock", _SM_CLOCK) or None
+    gpu.memory_mhz = device.get("clock", _MEMORY_CLOCK) or None
+
+
+def _read_host_attachment(device: _Device) -> None:
+    """The PCIe link, and the CPUs and NUMA nodes that are nearest."""
+    gpu = device.gpu
+    # The current generation falls at idle, while the maximum width ignores a narrow slot.
+    gpu.pcie_gen = device.get("pcie_gen") or None
+    gpu.pcie_width = device.get("pcie_width") or None
+    gpu.pcie_max_width = device.get("pcie_max_width") or None
+    gpu.cpus = _affinity(device.get("cpu_mask", _MASK_WORDS))
+    gpu.numa = _affinity(device.get("numa_mask", _MASK_WORDS, _NUMA_NODE_SCOPE))
+
+
+def _read_fabric(device: _Device) -> None:
+    """The GPU's registration with an NVSwitch fabric."""
+    fabric = device.get("fabric")
+    if fabric:
+        state, status, cluster, clique = fabric
+        succeeded = status == 0
+        fields.set_fabric(device.gpu, _FABRIC_STATES.get(state), succeeded, str(uuid.UUID(cluster)), clique)
 
 
 def _count_links(device: _Device) -> None:
-    """NVML's link version has two numberings, so the rate is never taken from it."""
-    gpu, present = device.gpu, device.field(_LINK_COUNT)
-    states = {}
-    for link in range(_MAX_LINKS if present is None else min(present, _MAX_LINKS)):
-        state = device.field(_LINK_STATE, link)
-        if state is not None or (state := device.get("link_state", link)) is not None:
-            states[link] = state
-    if present and not states:
+    """Count the NVLinks that are up and down, and find one link's rate."""
+    gpu = device.gpu
+    link_count = device.field(_LINK_COUNT)
+    states = _link_states(device, _MAX_LINKS if link_count is None else min(link_count, _MAX_LINKS))
+    if link_count and not states:
         return  # the links exist but cannot be asked about, as under MIG
-    device.links = [link for link, state in states.items() if state in _LINK_UP]
-    gpu.active_links, gpu.down_links = len(device.links), len(states) - len(device.links)
-    if device.links and (speed := device.field(_LINK_SPEED, device.links[0]) or device.field(_COMMON_SPEED)):
-        gpu.link_gbyte_s = nvlink_gbyte_s(speed / 1000)
+    device.active_links = [link for link, state in states.items() if state in _LINK_UP]
+    gpu.active_links = len(device.active_links)
+    gpu.down_links = len(states) - gpu.active_links
+    if not device.active_links:
+        return
+    # NVML's link version has two numberings, so the rate is never taken from it.
+    mbyte_s = device.field(_LINK_SPEED, device.active_links[0]) or device.field(_COMMON_SPEED)
+    if mbyte_s:
+        gpu.link_gbyte_s = nvlink_gbyte_s(mbyte_s / 1000)
+
+
+def _link_states(device: _Device, link_count: int) -> dict[int, int]:
+    """The state of each link that has one: from its field, or else from the older call."""
+    states = {}
+    for link in range(link_count):
+        state = device.field(_LINK_STATE, link)
+        if state is None:
+            state = device.get("link_state", link)
+        if state is not None:
+            states[link] = state
+    return states
 
 
 def _read_c2c(device: _Device) -> None:
-    links = range(min(device.field(_C2C_COUNT) or 0, _MAX_LINKS))
-    if speeds := [device.field(_C2C_SPEED, link) for link in links if device.field(_C2C_STATE, link) != 0]:
-        device.gpu.on_chip_link, device.gpu.chip_links = True, len(speeds)
-        device.gpu.chip_link_gbyte_s = sum(speeds) / 1000 if all(speeds) else None
+    """The chip-to-chip links to a Grace CPU. A link of unknown state counts as up."""
+    link_count = min(device.field(_C2C_COUNT) or 0, _MAX_LINKS)
+    speeds_mbyte_s = []
+    for link in range(link_count):
+        if device.field(_C2C_STATE, link) != 0:
+            speeds_mbyte_s.append(device.field(_C2C_SPEED, link))
+    if speeds_mbyte_s:
+        gpu = device.gpu
+        gpu.on_chip_link = True
+        gpu.chip_links = len(speeds_mbyte_s)
+        gpu.chip_link_gbyte_s = sum(speeds_mbyte_s) / 1000 if all(speeds_mbyte_s) else None
 
 
-def _slices(device: _Device) -> Iterator[Partition]:
-    for slot in range(min(device.get("mig_slots") or 0, 64)):
-        if name := device.get("uuid", slot=slot):
-            ids = [device.get(call, slot=slot) for call in ("gpu_instance", "compute_instance")]
-            yield Partition(
-                id=f"mig{slot}",
-                instance=None if None in ids else "{}/{}".format(*ids),
-                uuid=name,
-                profile=(device.get("name", slot=slot) or "").partition(" MIG ")[2] or None,
-                sm_count=device.get("slice_sms", slot=slot) or None,
-                memory_bytes=device.get("memory", slot=slot) or None,
-            )
+def _mig_slices(device: _Device) -> Iterator[Partition]:
+    slot_count = min(device.get("mig_slots") or 0, _MAX_MIG_SLOTS)
+    for slot in range(slot_count):
+        slice_uuid = device.get("uuid", slot=slot)
+        if not slice_uuid:
+            continue  # an empty slot
+        gpu_instance = device.get("gpu_instance", slot=slot)
+        compute_instance = device.get("compute_instance", slot=slot)
+        instance = None
+        if gpu_instance is not None and compute_instance is not None:
+            instance = f"{gpu_instance}/{compute_instance}"
+        name = device.get("name", slot=slot) or ""  # "NVIDIA A100-SXM4-40GB MIG 1g.5gb"
+        yield Partition(
+            id=f"mig{slot}",
+            instance=instance,
+            uuid=slice_uuid,
+            profile=name.partition(" MIG ")[2] or None,
+            sm_count=device.get("slice_sms", slot=slot) or None,
+            memory_bytes=device.get("memory", slot=slot) or None,
+        )
 
 
-def _follow_links(device: _Device, facts: Facts, lost: set[str]) -> None:
-    """Go by the far end's type, then by the count of switch links, and only then by its address."""
+def _follow_links(device: _Device, facts: Facts, lost_addresses: set[str]) -> None:
+    """Record where a GPU's NVLinks lead: to switches, to a CPU, or to other GPUs."""
     gpu = device.gpu
-    known = {other.pci: other for other in facts.gpus if other.pci}
-    all_switched = bool(device.links) and device.field(_SWITCH_LINKS) == len(device.links)
-    ends: Counter[str] = Counter()
-    for link in device.links:
-        kind = device.get("link_remote_type", link)
-        if kind == _REMOTE_CPU:
-            ends["cpu"] += 1
-        elif kind == _REMOTE_SWITCH or (all_switched and kind != _REMOTE_GPU):
-            ends["switch"] += 1
-        else:
-            address = _address(device.get("link_remote_pci", link))
-            if address and address != pci.HIDDEN_SWITCH and (kind == _REMOTE_GPU or address in known):
-                ends[address] += 1
-            elif kind != _REMOTE_GPU and address not in lost:
-                ends["switch"] += 1
+    by_address = {other.pci: other for other in facts.gpus if other.pci}
+    far_ends = _count_far_ends(device, set(by_address), lost_addresses)
     if device.failure or gpu.active_links is None:
         return
     gpu.peers_known = True
-    gpu.switch_links, gpu.cpu_links = ends.pop("switch", 0), ends.pop("cpu", 0)
-    for address, links in ends.items():
-        if address not in known and address not in lost:  # hidden from this process by a cgroup
-            known[address] = GpuFacts(pci=address, vendor="nvidia", hidden=True)
-            facts.gpus.append(known[address])
-        if address in known:
-            facts.pairs.append(Pair(gpu, known[address], NVLINK.kind, links))
+    gpu.switch_links = far_ends.pop("switch", 0)
+    gpu.cpu_links = far_ends.pop("cpu", 0)
+    for address, links in far_ends.items():
+        peer = by_address.get(address)
+        if peer is None:
+            if address in lost_addresses:
+                continue
+            peer = GpuFacts(pci=address, vendor="nvidia", hidden=True)  # hidden from this process by a cgroup
+            facts.gpus.append(peer)
+        facts.pairs.append(Pair(gpu, peer, NVLINK.kind, links))
 
 
-def _relation(a: _Device, b: _Device) -> Iterator[Pair]:
-    if distance := _DISTANCES.get(a.get("ancestor", b.key)):
+def _count_far_ends(device: _Device, gpu_addresses: set[str], lost_addresses: set[str]) -> Counter[str]:
+    """How many links end at "cpu", at "switch", and at each GPU's address.
+
+    It goes by the far end's type, then by the count of switch links, and only then by the far end's address.
+    """
+    far_ends: Counter[str] = Counter()
+    if not device.active_links:
+        return far_ends
+    all_switched = device.field(_SWITCH_LINKS) == len(device.active_links)
+    for link in device.active_links:
+        remote_type = device.get("link_remote_type", link)
+        reported_as_gpu = remote_type == _REMOTE_GPU
+        if remote_type == _REMOTE_CPU:
+            far_ends["cpu"] += 1
+        elif remote_type == _REMOTE_SWITCH or (all_switched and not reported_as_gpu):
+            far_ends["switch"] += 1
+        else:
+            address = _pci_address(device.get("link_remote_pci", link))
+            is_gpu = reported_as_gpu or address in gpu_addresses
+            if is_gpu and address and address != pci.HIDDEN_SWITCH:
+                far_ends[address] += 1
+            elif not reported_as_gpu and address not in lost_addresses:
+                far_ends["switch"] += 1
+    return far_ends
+
+
+def _pcie_pairs(a: _Device, b: _Device) -> Iterator[Pair]:
+    """How far apart two GPUs are over PCIe, and whether peer access between them is refused."""
+    distance = _PCIE_DISTANCES.get(a.get("ancestor", b.key))
+    if distance:
         yield Pair(a.gpu, b.gpu, distance)
-    if any(a.get("peer_status", b.key, access) in _PEER_REFUSALS for access in (_PEER_READ, _PEER_WRITE)):
-        yield Pair(a.gpu, b.gpu, "NO_PEER")
+    for access in (_PEER_READ, _PEER_WRITE):
+        if a.get("peer_status", b.key, access) in _PEER_REFUSALS:
+            yield Pair(a.gpu, b.gpu, "NO_PEER")
+            return

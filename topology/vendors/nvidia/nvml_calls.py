@@ -61,6 +61,7 @@ class NvmlCalls:
         self._handles: dict[str, Any] = {}
 
     def answer(self, call: str, arguments: tuple[Any, ...]) -> Answer:
+        """Make one call by our name for it. Any failure comes back as an error code with its text."""
         try:
             if call in _PLAIN:
                 function = getattr(self.api, f"nvmlDeviceGet{_PLAIN[call]}")
@@ -73,9 +74,12 @@ class NvmlCalls:
             return Answer(nvml_library.FUNCTION_NOT_FOUND, "Function Not Found")
         except UnicodeDecodeError:  # as names were under WSL with driver 555
             return Answer(nvml_library.UNKNOWN, "Unreadable Text")
-        return Answer(interface.OK, list(value) if isinstance(value, tuple | ctypes.Array) else value)
+        if isinstance(value, tuple | ctypes.Array):
+            value = list(value)  # as it would come back from a capture's JSON
+        return Answer(interface.OK, value)
 
     def _handle(self, device: str) -> Any:
+        """NVML's handle for a GPU ("0") or a MIG slice ("0/3"), which is asked for only once."""
         if device not in self._handles:
             gpu, _, slot = device.partition("/")
             if slot:
@@ -86,49 +90,64 @@ class NvmlCalls:
         return self._handles[device]
 
     def init(self) -> None:
+        """Start NVML. This fails where no driver is loaded."""
         self.api.nvmlInit()
 
     def shutdown(self) -> None:
+        """Release NVML."""
         self.api.nvmlShutdown()
 
     def count(self) -> Any:
+        """The number of GPUs."""
         return self.api.nvmlDeviceGetCount()
 
     def driver(self) -> Any:
+        """The driver's version, such as "550.54.15"."""
         return self.api.nvmlSystemGetDriverVersion()
 
     def cuda(self) -> Any:
+        """The newest CUDA that the driver supports, as a number: 12040 is 12.4."""
         return self.api.nvmlSystemGetCudaDriverVersion()
 
     def open(self, device: str) -> None:
+        """Get a GPU's handle, to learn whether it answers at all."""
         self._handle(device)
 
     def memory(self, device: str) -> Any:
+        """The device's total memory, in bytes."""
         return self.api.nvmlDeviceGetMemoryInfo(self._handle(device)).total
 
     def pci(self, device: str) -> list[int]:
+        """The device's PCI domain, bus, device number and combined device and vendor id."""
         return _pci_numbers(self.api.nvmlDeviceGetPciInfo(self._handle(device)))
 
     def link_remote_pci(self, device: str, link: int) -> list[int]:
+        """The same numbers as `pci` gives, for the far end of an NVLink."""
         return _pci_numbers(self.api.nvmlDeviceGetNvLinkRemotePciInfo(self._handle(device), link))
 
     def field(self, device: str, field: int, scope: int) -> Any:
+        """One value by its field id. For a field of a link, `scope` is the link's number."""
         (entry,) = self.api.nvmlDeviceGetFieldValues(self._handle(device), [(field, scope)])
         if entry.nvmlReturn or entry.valueType >= len(_UNION_MEMBERS):  # a failed field does not raise
             raise self.api.NVMLError(entry.nvmlReturn or nvml_library.UNKNOWN)
         return getattr(entry.value, _UNION_MEMBERS[entry.valueType])
 
     def ancestor(self, a: str, b: str) -> Any:
+        """The level of the PCIe tree at which two GPUs meet."""
         return self.api.nvmlDeviceGetTopologyCommonAncestor(self._handle(a), self._handle(b))
 
     def peer_status(self, a: str, b: str, capability: int) -> Any:
+        """Whether one GPU has a kind of peer access to another: 0 if so, or else the reason why not."""
         return self.api.nvmlDeviceGetP2PStatus(self._handle(a), self._handle(b), capability)
 
     def slice_sms(self, device: str) -> Any:
+        """The number of SMs in a MIG slice."""
         return self.api.nvmlDeviceGetAttributes(self._handle(device)).multiprocessorCount
 
     def fabric(self, device: str) -> list[Any]:
-        info: ctypes.Structure = _FabricV2(version=2 << 24 | ctypes.sizeof(_FabricV2))
+        """The GPU's NVSwitch fabric registration: state, status, cluster UUID in hex, and clique id."""
+        version = (2 << 24) | ctypes.sizeof(_FabricV2)  # as nvml.h's NVML_STRUCT_VERSION packs it
+        info: ctypes.Structure = _FabricV2(version=version)
         try:
             self.api.nvmlDeviceGetGpuFabricInfoV(self._handle(device), ctypes.byref(info))
         except (self.api.NVMLError, AttributeError):  # drivers before 550
@@ -138,5 +157,5 @@ class NvmlCalls:
 
 
 def _pci_numbers(info: Any) -> list[int]:
-    """The text members can be unprintable, so only the integers are read."""
+    """The integers of an nvmlPciInfo_t. Its text members can be unprintable, so they are not read."""
     return [info.domain, info.bus, info.device, info.pciDeviceId]
