@@ -17,15 +17,20 @@ _NO_PEER_DMA = 16
 _DATA_CACHE, _INSTRUCTION_CACHE = 1, 2
 _VIDEO_HEAPS = (1, 2)
 _PLACEHOLDER_MHZ = 100  # the memory clock where power management is off
-_PCIE_GEN_AT_X16 = {8000: 2, 16000: 3, 32000: 4, 64000: 5, 128000: 6}
+_PCIE_GEN_AT_X16 = {8000: 2, 16000: 3, 32000: 4, 64000: 5, 128000: 6}  # by MB/s
+
+# "simd_count 1216"
+_PROPERTY = re.compile(r"^(\w+) ([0-9]{1,20})$", re.MULTILINE)
 
 
 def _properties(system: System, folder: str) -> dict[str, int]:
-    found = re.findall(r"(?m)^(\w+) ([0-9]{1,20})$", system.read(f"{folder}/properties") or "")
-    return {name: int(value) for name, value in found}
+    """The `properties` file of a node, link, cache or memory bank."""
+    content = system.read(f"{folder}/properties") or ""
+    return {name: int(value) for name, value in _PROPERTY.findall(content)}
 
 
 def _children(system: System, folder: str) -> list[dict[str, int]]:
+    """The properties of each numbered folder inside a folder."""
     return [_properties(system, f"{folder}/{number}") for number in numbered(system, folder)]
 
 
@@ -39,11 +44,17 @@ def gpu_addresses(system: System) -> list[str]:
 
 
 def read_kfd(system: System, origin: str) -> Facts | None:
-    """A node outside this process's cgroup cannot be read, and is left out."""
+    """The GPUs and links in KFD's topology, or None if there is no topology.
+
+    A node outside this process's cgroup cannot be read, and is left out.
+    """
     nodes = {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
     if not nodes:
         return None
-    gpus = {number: _gpu(system, number, node) for number, node in nodes.items() if node.get("simd_count")}
+    gpus = {}
+    for number, node in nodes.items():
+        if node.get("simd_count"):  # a CPU's node has none
+            gpus[number] = _gpu(system, number, node)
     facts = Facts("kfd", origin, list(gpus.values()))
     for number, gpu in gpus.items():
         for link in _children(system, f"{_NODES}/{number}/io_links"):
@@ -56,32 +67,28 @@ def read_kfd(system: System, origin: str) -> Facts | None:
 
 
 def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
-    def product(*names: str) -> int | None:
-        first, second = (node.get(name, 0) for name in names)
-        return first * second or None
-
-    def quotient(total: str, each: str) -> int | None:
-        return node.get(total, 0) // node[each] or None if node.get(each) else None
-
+    """The GPU that a KFD node describes. KFD gives 0 for what it does not know."""
+    simds_per_cu = node.get("simd_per_cu", 0)
+    waves_per_cu = node.get("max_waves_per_simd", 0) * simds_per_cu
     gpu = GpuFacts(
         vendor="amd",
         pci=_address(node),
         pci_id=pci.device_id(node.get("vendor_id"), node.get("device_id")),
         uuid=fields.uuid(node.get("unique_id")),
         hive=f"{node['hive_id']:016x}" if node.get("hive_id") else None,
-        sm_count=quotient("simd_count", "simd_per_cu"),
+        sm_count=_quotient(node.get("simd_count"), simds_per_cu),
         max_sm_mhz=node.get("max_engine_clk_fcompute") or None,
         driver_nodes=(number,),
         peers_known=True,
     )
-    if version := node.get("gfx_target_version"):
-        gpu.arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    if node.get("gfx_target_version"):
+        gpu.arch = _gfx_name(node["gfx_target_version"])
     gpu.internals = {
-        "simds_per_cu": node.get("simd_per_cu") or None,
-        "shader_engines": quotient("array_count", "simd_arrays_per_engine"),
+        "simds_per_cu": simds_per_cu or None,
+        "shader_engines": _quotient(node.get("array_count"), node.get("simd_arrays_per_engine")),
         "compute_dies": node.get("num_xcc") or None,
         "wave_size": node.get("wave_front_size") or None,
-        "waves_per_cu": product("max_waves_per_simd", "simd_per_cu"),
+        "waves_per_cu": waves_per_cu or None,
         **_caches(_children(system, f"{_NODES}/{number}/caches")),
     }
     _read_memory(gpu, _children(system, f"{_NODES}/{number}/mem_banks"))
@@ -89,45 +96,80 @@ def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
     return gpu
 
 
-def _caches(caches: list[dict[str, int]]) -> dict[str, Any]:
-    def sizes(level: int, kind: int) -> list[int]:
-        return [c.get("size", 0) << 10 for c in caches if c.get("level") == level and c.get("type", 0) & kind]
+def _quotient(total: int | None, each: int | None) -> int | None:
+    if not total or not each:
+        return None
+    return total // each or None
 
+
+def _gfx_name(version: int) -> str:
+    """The architecture's name for a gfx_target_version: 90010 is "gfx90a"."""
+    major, rest = divmod(version, 10000)
+    minor, stepping = divmod(rest, 100)
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
+def _caches(caches: list[dict[str, int]]) -> dict[str, Any]:
+    """The largest data cache of levels 1 and 2, and the number of instruction caches (one for each SQC)."""
+    l1_sizes = _cache_bytes(caches, 1, _DATA_CACHE)
+    l2_sizes = _cache_bytes(caches, 2, _DATA_CACHE)
     return {
-        "l1_bytes": max(sizes(1, _DATA_CACHE), default=0) or None,  # the smaller one is the scalar cache
-        "l2_bytes": max(sizes(2, _DATA_CACHE), default=0) or None,
-        "sqc_count": len(sizes(1, _INSTRUCTION_CACHE)) or None,
+        "l1_bytes": max(l1_sizes, default=0) or None,  # the smaller one is the scalar cache
+        "l2_bytes": max(l2_sizes, default=0) or None,
+        "sqc_count": len(_cache_bytes(caches, 1, _INSTRUCTION_CACHE)) or None,
     }
 
 
+def _cache_bytes(caches: list[dict[str, int]], level: int, type_flag: int) -> list[int]:
+    sizes = []
+    for cache in caches:
+        if cache.get("level") == level and cache.get("type", 0) & type_flag:
+            sizes.append(cache.get("size", 0) * 1024)
+    return sizes
+
+
 def _read_memory(gpu: GpuFacts, banks: list[dict[str, int]]) -> None:
-    """On an APU this is the usable size, where the SMI tools give the BIOS's carve-out."""
-    if banks := [bank for bank in banks if bank.get("heap_type") in _VIDEO_HEAPS]:
-        gpu.memory_bytes = sum(bank.get("size_in_bytes", 0) for bank in banks) or None
-        gpu.memory_bus_bits = banks[0].get("width") or None
-        mhz = banks[0].get("mem_clk_max", 0)
-        gpu.max_memory_mhz = mhz if mhz > _PLACEHOLDER_MHZ else None
+    """The video memory. On an APU this is the usable size, where the SMI tools give the BIOS's carve-out."""
+    video_banks = [bank for bank in banks if bank.get("heap_type") in _VIDEO_HEAPS]
+    if not video_banks:
+        return
+    gpu.memory_bytes = sum(bank.get("size_in_bytes", 0) for bank in video_banks) or None
+    gpu.memory_bus_bits = video_banks[0].get("width") or None
+    mhz = video_banks[0].get("mem_clk_max", 0)
+    gpu.max_memory_mhz = mhz if mhz > _PLACEHOLDER_MHZ else None
 
 
 def _read_pci_folder(system: System, gpu: GpuFacts) -> None:
-    def read(name: str) -> str | None:
-        # A partition's number is in the function bits, and it has no PCI device of its own.
-        return values.text(system.read(f"{DEVICES}/{(gpu.pci or '')[:-1]}0/{name}"))
+    """What amdgpu adds in the GPU's PCI folder: its name, VBIOS, clocks and partition modes."""
+    # A partition's number is in the function bits, and it has no PCI device of its own.
+    function_0 = (gpu.pci or "")[:-1] + "0"
 
-    gpu.model, gpu.vbios = read("product_name"), read("vbios_version")
-    gpu.sm_mhz, top_sm = fields.clock_levels(read("pp_dpm_sclk"))
-    gpu.memory_mhz, top_memory = fields.clock_levels(read("pp_dpm_mclk"))
-    gpu.max_sm_mhz, gpu.max_memory_mhz = gpu.max_sm_mhz or top_sm, gpu.max_memory_mhz or top_memory
+    def read(name: str) -> str | None:
+        return values.text(system.read(f"{DEVICES}/{function_0}/{name}"))
+
+    gpu.model = read("product_name")
+    gpu.vbios = read("vbios_version")
+    shader_clock = fields.clock_levels(read("pp_dpm_sclk"))
+    gpu.sm_mhz = shader_clock.current_mhz
+    gpu.max_sm_mhz = gpu.max_sm_mhz or shader_clock.max_mhz
+    memory_clock = fields.clock_levels(read("pp_dpm_mclk"))
+    gpu.memory_mhz = memory_clock.current_mhz
+    gpu.max_memory_mhz = gpu.max_memory_mhz or memory_clock.max_mhz
     for mode in ("compute_partition", "memory_partition"):
         gpu.internals[mode] = read(f"current_{mode}")
 
 
 def _attach_to_cpu(gpu: GpuFacts, node: int, link: dict[str, int]) -> None:
-    gpu.numa, gpu.place = (node,), ()
+    """Record a GPU's link to a CPU's node, whose number is that of the NUMA node."""
+    gpu.numa = (node,)
+    gpu.place = ()
     if link.get("type") == _XGMI:
         gpu.cpu_links = 1
-    elif link.get("type") == _PCIE and (gen := _PCIE_GEN_AT_X16.get(link.get("max_bandwidth", 0))):
-        gpu.pcie_gen, gpu.pcie_max_width = gen, 16  # the best mode, not the negotiated one; sysfs has that
+    elif link.get("type") == _PCIE:
+        generation = _PCIE_GEN_AT_X16.get(link.get("max_bandwidth", 0))
+        if generation:  # the best mode, not the negotiated one; sysfs has that
+            gpu.pcie_gen = generation
+            gpu.pcie_max_width = 16
 
 
 def _peer_link(gpu: GpuFacts, peer: GpuFacts, link: dict[str, int]) -> Iterator[Pair]:

@@ -1,6 +1,7 @@
 """Asking a machine about its AMD GPUs: KFD, ROCm's version, and ROCm's tools where KFD leaves gaps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from topology.hardware.catalogue import identify
 from topology.model.errors import TopologyError, warn
@@ -12,18 +13,27 @@ from topology.vendors.amd.kfd import read_kfd
 _VERSION_FILES = ("", "-dev", "-hip-libraries", "-hiprt", "-hiprt-devel", "-hip-sdk", "-libs", "-utils")
 
 
+class _Fallback(NamedTuple):
+    """Something that KFD may leave out, and the commands that can supply it, best first."""
+
+    is_needed: Callable[[GpuFacts], bool]
+    commands: tuple[str, ...]
+
+
 def _lacks_identity(gpu: GpuFacts) -> bool:
-    return not (gpu.arch and gpu.memory_bytes and (gpu.model or identify(None, gpu.pci_id)))
+    if not gpu.arch or not gpu.memory_bytes:
+        return True
+    return not gpu.model and not identify(None, gpu.pci_id)
 
 
-def _lacks_readings(gpu: GpuFacts) -> bool:
-    return not (gpu.max_memory_mhz and gpu.sm_mhz)
+def _lacks_clocks(gpu: GpuFacts) -> bool:
+    return not gpu.max_memory_mhz or not gpu.sm_mhz
 
 
-# Each tool takes up to seconds, so it runs only for a gap. Of the commands for a gap, the first that works.
-_FILLERS: tuple[tuple[Callable[[GpuFacts], bool], tuple[str, ...]], ...] = (
-    (_lacks_identity, ("rocminfo",)),
-    (_lacks_readings, ("amd-smi static --json", "rocm-smi --showbus --showvbios --showclocks --showclkfrq")),
+# Each tool takes up to seconds, so it runs only for a gap.
+_FALLBACKS = (
+    _Fallback(_lacks_identity, ("rocminfo",)),
+    _Fallback(_lacks_clocks, ("amd-smi static --json", "rocm-smi --showbus --showvbios --showclocks --showclkfrq")),
 )
 
 
@@ -40,11 +50,12 @@ def _probe_rocm(system: System, kfd: Facts | None, on_bus: bool) -> list[Facts]:
         return []
     software = {"rocm": _rocm_version(system), "driver": system.read("/sys/module/amdgpu/version")}
     found = [Facts("kfd", "ROCm", software=software, lists_all=False)]
-    if not system.has_drivers or (kfd and not gpus):  # the latter: a cgroup hides them all
+    all_hidden_by_cgroup = kfd is not None and not gpus
+    if not system.has_drivers or all_hidden_by_cgroup:
         return found
-    for lacks, commands in _FILLERS:
-        if not gpus or any(map(lacks, gpus)):
-            found += next(filter(None, (_run(system, command) for command in commands)), [])
+    for fallback in _FALLBACKS:
+        if not gpus or any(fallback.is_needed(gpu) for gpu in gpus):
+            found += _run_first_that_answers(system, fallback.commands)
     if not gpus:
         found += _run(system, "amd-smi topology")
         if not any(facts.gpus or facts.problems for facts in found):
@@ -57,13 +68,26 @@ def _failure(message: str) -> Facts:
 
 
 def _rocm_version(system: System) -> str | None:
+    """ROCm's version, from the first of its packages' version files, or else from ROCM_VER."""
     environment = system.environment()
     root = environment.get("ROCM_PATH", "").rstrip("/") or "/opt/rocm"
-    versions = (system.read(f"{root}/.info/version{suffix}") for suffix in _VERSION_FILES)
-    return next(filter(None, versions), environment.get("ROCM_VER") or None)
+    for suffix in _VERSION_FILES:
+        version = system.read(f"{root}/.info/version{suffix}")
+        if version:
+            return version
+    return environment.get("ROCM_VER") or None
+
+
+def _run_first_that_answers(system: System, commands: Sequence[str]) -> list[Facts]:
+    for command in commands:
+        found = _run(system, command)
+        if found:
+            return found
+    return []
 
 
 def _run(system: System, command: str) -> list[Facts]:
+    """The facts in a tool's output. A tool that is not installed gives none, and one that hangs gives a problem."""
     result = system.run(*command.split())
     if result is None:
         return []
@@ -74,8 +98,12 @@ def _run(system: System, command: str) -> list[Facts]:
     from topology.vendors.amd import amd_smi, rocm_smi, rocminfo
 
     readers = (amd_smi.read_amd_smi, rocm_smi.read_rocm_smi, rocminfo.read_rocminfo)
+    found: list[Facts] = []
     try:
-        return [facts for text in texts(result.output, command) for read in readers for facts in read(text)]
+        for text in texts(result.output, command):
+            for read in readers:
+                found += read(text)
     except TopologyError as error:
         warn(f"{error}; its output is not used")
         return []
+    return found

@@ -7,7 +7,15 @@ from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text, first_values
+from topology.vendors.amd import fields
 
+# "Agent 2"
+_AGENT_TITLE = r"Agent [0-9]+$"
+# "Segment: GLOBAL; FLAGS: COARSE GRAINED", and on the next line "Size: 201310208(0xbffc000) KB"
+_GLOBAL_POOL = re.compile(r"Segment:\s*GLOBAL.*\s*Size:(?P<size>.*)")
+_NO_UUID = "GPU-XX"
+
+# Our name for each count, and rocminfo's.
 _INTERNALS = {
     "simds_per_cu": "SIMDs per CU",
     "shader_engines": "Shader Engines",
@@ -18,8 +26,9 @@ _INTERNALS = {
 
 
 def read_rocminfo(text: Text) -> Iterator[Facts]:
+    """The facts of each rocminfo output in a text. Agent 1 starts a new output."""
     facts = None
-    for lines in text.sections(r"Agent [0-9]+$"):
+    for lines in text.sections(_AGENT_TITLE):
         keys = first_values(lines)
         if facts is None or values.index(lines[0].text) == 1:
             if facts:
@@ -38,18 +47,21 @@ def read_rocminfo(text: Text) -> Iterator[Facts]:
 
 
 def _gpu(lines: list[Line], keys: dict[str, str]) -> GpuFacts:
-    pool = re.search(r"Segment:\s*GLOBAL.*\s*Size:(.*)", "\n".join(line.text for line in lines))
-    location, node, uuid = values.index(keys.get("BDFID")), values.index(keys.get("Node")), keys.get("Uuid")
+    """A GPU agent. Its memory is the size of its first global pool."""
+    pool = _GLOBAL_POOL.search("\n".join(line.text for line in lines))
+    location = values.index(keys.get("BDFID"))
+    node = values.index(keys.get("Node"))
+    uuid = keys.get("Uuid")
     gpu = GpuFacts(
         vendor="amd",
         bus=None if location is None else pci.bus_address(location),
-        pci_id=pci.device_id(0x1002, values.count(keys.get("Chip ID"))),
-        uuid=None if uuid == "GPU-XX" else uuid,
+        pci_id=pci.device_id(fields.PCI_VENDOR, values.count(keys.get("Chip ID"))),
+        uuid=None if uuid == _NO_UUID else uuid,
         model=values.text(keys.get("Marketing Name")),
         arch=keys.get("Name"),
         sm_count=values.count(keys.get("Compute Unit")),
         max_sm_mhz=values.count(keys.get("Max Clock Freq. (MHz)")),
-        memory_bytes=values.size_bytes(pool and pool[1], "KB"),
+        memory_bytes=values.size_bytes(pool["size"], "KB") if pool else None,
         driver_nodes=None if node is None else (node,),
         internals={field: values.count(keys.get(key)) for field, key in _INTERNALS.items()},
     )

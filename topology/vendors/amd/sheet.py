@@ -24,7 +24,7 @@ def sheet(gpu: Gpu) -> dict[str, Any]:
         "waves_per_cu": inside.waves_per_cu,
         "l1_bytes": inside.l1_bytes,
         **_l2(gpu, inside, arch),
-        "lds_banks": arch and arch.shared_banks,
+        "lds_banks": arch.shared_banks if arch else None,
         "sqc_count": inside.sqc_count or _sqc_count(gpu, inside, arch),
         "compute_partition": inside.compute_partition,
         "memory_partition": inside.memory_partition,
@@ -32,17 +32,30 @@ def sheet(gpu: Gpu) -> dict[str, Any]:
 
 
 def _l2(gpu: Gpu, inside: Internals, arch: Architecture | None) -> dict[str, Any]:
-    """Tools give the L2 of one compute die or of all, by their version. The sheet gives the whole GPU's."""
-    if not arch or not arch.l2_mib_per_die:
-        return {"compute_dies": 1 if arch else None, "l2_bytes": inside.l2_bytes, "l2_banks": arch and arch.l2_banks}
+    """The whole GPU's L2 cache. Tools give that of one compute die or of all, by their version."""
+    if not arch:
+        return {"compute_dies": None, "l2_bytes": inside.l2_bytes, "l2_banks": None}
+    if not arch.l2_mib_per_die:
+        return {"compute_dies": 1, "l2_bytes": inside.l2_bytes, "l2_banks": arch.l2_banks}
+    dies = _compute_dies(gpu, inside)
+    l2_bytes = None if dies is None else dies * arch.l2_mib_per_die * 2**20
+    return {"compute_dies": dies, "l2_bytes": l2_bytes, "l2_banks": arch.l2_banks}
+
+
+def _compute_dies(gpu: Gpu, inside: Internals) -> int | None:
+    """The number of compute dies (XCDs): as reported, or by the shader engines, or from the catalogue."""
+    if inside.compute_dies:
+        return inside.compute_dies
+    by_engines = (inside.shader_engines or 0) // _ENGINES_PER_DIE
+    if by_engines:
+        return by_engines
     product = identify(gpu.product)
-    dies = inside.compute_dies or (inside.shader_engines or 0) // _ENGINES_PER_DIE or (product and product.compute_dies)
-    total = dies * arch.l2_mib_per_die << 20 if isinstance(dies, int) else None
-    return {"compute_dies": dies, "l2_bytes": total, "l2_banks": arch.l2_banks}
+    return product.compute_dies if product else None
 
 
 def _sqc_count(gpu: Gpu, inside: Internals, arch: Architecture | None) -> int | None:
-    """rocprofiler-compute's formula: two or three CUs of one shader engine share a cache."""
+    """The number of SQC caches, by rocprofiler-compute's formula: two or three CUs of a shader engine share one."""
     if not (gpu.sm_count and inside.shader_engines and arch and arch.cus_per_sqc):
         return None
-    return math.ceil(gpu.sm_count / inside.shader_engines / arch.cus_per_sqc) * inside.shader_engines
+    cus_per_engine = gpu.sm_count / inside.shader_engines
+    return math.ceil(cus_per_engine / arch.cus_per_sqc) * inside.shader_engines
