@@ -15,18 +15,27 @@ def _by_vendor() -> dict[str, Readers]:
 
 
 def all_readers() -> list[Reader]:
-    """Each of these finds its own outputs in a text, and passes over the rest."""
-    vendors = _by_vendor()
+    """Every reader of saved text. Each finds its own outputs in a text, and passes over the rest."""
     readers: list[Reader] = []
-    for own in vendors.values():
+    # These three formats belong to no vendor, but each vendor describes its GPUs in them in its own way.
+    nccl_dialects = {}
+    hwloc_dialects = {}
+    report_dialects = {}
+    for name, own in _by_vendor().items():
         readers += own.tools
+        if own.nccl:
+            nccl_dialects[name] = own.nccl
+        if own.hwloc:
+            hwloc_dialects[name] = own.hwloc
+        if own.report:
+            report_dialects[name] = own.report
     return [
         *readers,
         tools.read_lscpu,
         tools.read_ibstat,
-        partial(nccl.read_nccl, dialects={name: own.nccl for name, own in vendors.items() if own.nccl}),
-        partial(hwloc.read_hwloc, dialects={name: own.hwloc for name, own in vendors.items() if own.hwloc}),
-        partial(reports.read_report, dialects={name: own.report for name, own in vendors.items() if own.report}),
+        partial(nccl.read_nccl, dialects=nccl_dialects),
+        partial(hwloc.read_hwloc, dialects=hwloc_dialects),
+        partial(reports.read_report, dialects=report_dialects),
     ]
 
 

@@ -1,8 +1,9 @@
 """Saved evidence of any kind, known by its content: text, archives, folders and captures."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from topology.evidence import machine
 from topology.evidence.readers import all_readers, why_unread
@@ -20,32 +21,48 @@ from topology.system.tree import FolderTree, MemoryTree
 
 MAX_FILE_BYTES = 64 << 20
 MAX_FILES = 1000
+_MAX_CAUSES_SHOWN = 3
+_CAPTURE_MARK = b'"gputopo-capture"'
+_CAPTURE_MARK_WITHIN_BYTES = 200
+_T = TypeVar("_T")
 
 
 @dataclass
 class Evidence:
-    """`environment` is a capture's. `skipped` says why each file that gave nothing did not."""
+    """The facts gathered so far from saved files about one host.
+
+    `environment` has the variables that a capture recorded. `skipped` says why each file that gave nothing did not.
+    """
 
     facts: list[Facts] = field(default_factory=list)
     environment: dict[str, str] | None = None
     skipped: list[str] = field(default_factory=list)
 
     def add_path(self, path: FilePath) -> None:
-        if path == "-" or not os.path.isdir(path):
-            self.add(read_file(path, MAX_FILE_BYTES), "standard input" if path == "-" else str(path))
+        """Read a file, standard input ("-"), a copy of /sys and /proc, or a folder of files."""
+        if path == "-":
+            self.add(read_file(path, MAX_FILE_BYTES), "standard input")
+        elif not os.path.isdir(path):
+            self.add(read_file(path, MAX_FILE_BYTES), str(path))
         elif any(os.path.isdir(os.path.join(path, top)) for top in ("sys", "proc")):
             self._add_system(FolderTree(os.fspath(path)), str(path))
         else:
-            for name in _at_most(list(_files_below(os.fspath(path))), str(path)):
+            names = list(_files_below(os.fspath(path)))
+            _check_file_count(len(names), str(path))
+            for name in names:
                 self.add(read_file(name, MAX_FILE_BYTES), name, nested=True)
 
     def add(self, content: bytes, origin: str, nested: bool = False) -> None:
-        """A file is `nested` where the user named only the folder or archive that holds it."""
+        """Read one file's content: an archive, a capture, or the output of tools.
+
+        A file is `nested` where the user named only the folder or archive that holds it. Such a file is skipped if
+        it is a document or is not text, where one that the user named is refused.
+        """
         if len(content) > MAX_FILE_BYTES:
             raise TopologyError(f"{origin}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         if is_archive(content):
             self._add_archive(content, origin)
-        elif b'"gputopo-capture"' in content[:200]:
+        elif _CAPTURE_MARK in content[:_CAPTURE_MARK_WITHIN_BYTES]:
             recorded = capture.parse_capture(content, origin)
             self.environment = recorded.environment
             self._add_system(capture.Replay(recorded), origin)
@@ -64,23 +81,21 @@ class Evidence:
                 self.skipped.append(str(error))
 
     def _add_archive(self, content: bytes, origin: str) -> None:
+        """Read an archive as a copy of /sys and /proc if it holds one, or else file by file."""
         files, links = unpack(content, origin)
-        for top in ("", *sorted({"/" + name.split("/")[1] for name in files})[:MAX_FILES]):
-            if any(name.startswith((f"{top}/sys/", f"{top}/proc/")) for name in files):
-                inside = len(top)
-                tree = MemoryTree(
-                    {name[inside:]: data for name, data in files.items() if name.startswith(f"{top}/")},
-                    {name[inside:]: to for name, to in links.items() if name.startswith(f"{top}/")},
-                )
-                self._add_system(tree, origin)
-                return
-        for name in _at_most(sorted(files), origin):
+        root = _system_root(files)
+        if root is not None:
+            self._add_system(MemoryTree(_below(root, files), _below(root, links)), origin)
+            return
+        _check_file_count(len(files), origin)
+        for name in sorted(files):
             if is_archive(files[name]):
                 self.skipped.append(f"{origin}{name}: an archive inside an archive")
             else:
                 self.add(files[name], origin + name, nested=True)
 
     def _add_system(self, system: System, origin: str) -> None:
+        """Probe a recorded or copied machine as if it were live."""
         try:
             self.facts += machine.probe(system, origin)
         except (TypeError, ValueError, IndexError, AttributeError) as error:
@@ -89,42 +104,83 @@ class Evidence:
             raise TopologyError(f"{origin}: the capture holds an answer of the wrong shape ({error})") from None
 
     def _add_text(self, content: bytes, origin: str) -> None:
+        """Offer a text to every reader. It may hold the output of several tools, but of one host only."""
         streams = texts(content, origin)
         readers = all_readers()
-        found = [(text.host, facts) for text in streams for read in readers for facts in read(text)]
-        if len(hosts := sorted({host for host, _ in found if host}, key=natural_order)) > 1:
-            raise TopologyError(f"{origin}: holds the output of {name_some(hosts)}; merge a file for each host")
-        self.facts += (facts for _, facts in found)
+        found = []
+        hosts = set()
+        for text in streams:
+            for read in readers:
+                for facts in read(text):
+                    found.append(facts)
+                    if text.host:
+                        hosts.add(text.host)
+        if len(hosts) > 1:
+            names = name_some(sorted(hosts, key=natural_order))
+            raise TopologyError(f"{origin}: holds the output of {names}; merge a file for each host")
+        self.facts += found
         if not found:
             self.skipped.append(f"{origin}: {why_unread(streams)}")
 
     def check(self) -> None:
         """Refuse evidence that describes nothing, and otherwise warn of what was skipped."""
-        if not any(map(_describes_something, self.facts)):
-            causes = [f"{facts.origin}: {p.message}" for facts in self.facts for p in facts.problems]
-            empty = [f"{facts.origin}: describes no hardware" for facts in self.facts]
-            raise TopologyError("; ".join((causes or self.skipped or empty)[:3]) or "no file holds any evidence")
+        if not any(_describes_something(facts) for facts in self.facts):
+            raise TopologyError("; ".join(self._why_empty()[:_MAX_CAUSES_SHOWN]))
         for cause in self.skipped:
             warn(f"skipped {cause}")
+
+    def _why_empty(self) -> list[str]:
+        """The most telling causes that there are for having found no hardware."""
+        problems = []
+        for facts in self.facts:
+            for problem in facts.problems:
+                problems.append(f"{facts.origin}: {problem.message}")
+        if problems:
+            return problems
+        if self.skipped:
+            return self.skipped
+        if self.facts:
+            return [f"{facts.origin}: describes no hardware" for facts in self.facts]
+        return ["no file holds any evidence"]
 
 
 def _describes_something(facts: Facts) -> bool:
     return bool(facts.gpus or facts.nics or any(facts.cpu.values()))
 
 
+def _system_root(files: Mapping[str, bytes]) -> str | None:
+    """Where an archive holds sys/ or proc/: "" for its top, the path of a folder at its top, or None."""
+    top_folders = sorted({"/" + name.split("/")[1] for name in files})
+    for root in ["", *top_folders[:MAX_FILES]]:
+        prefixes = (f"{root}/sys/", f"{root}/proc/")
+        if any(name.startswith(prefixes) for name in files):
+            return root
+    return None
+
+
+def _below(root: str, by_path: Mapping[str, _T]) -> dict[str, _T]:
+    """The entries inside a folder, by their paths from there."""
+    return {path.removeprefix(root): entry for path, entry in by_path.items() if path.startswith(f"{root}/")}
+
+
 def _files_below(folder: str) -> Iterator[str]:
-    """Regular files only: a link could lead anywhere, and a pipe would block."""
+    """The files in a folder and below it, up to one more than the limit, without hidden ones.
+
+    Regular files only: a link could lead anywhere, and a pipe would block.
+    """
     count = 0
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in sorted(os.path.join(parent, name) for name in names if not name.startswith(".")):
-            if os.path.isfile(path) and not os.path.islink(path):
-                yield path
-                if (count := count + 1) > MAX_FILES:
-                    return
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            if name.startswith(".") or not os.path.isfile(path) or os.path.islink(path):
+                continue
+            yield path
+            count += 1
+            if count > MAX_FILES:
+                return
 
 
-def _at_most(names: list[str], origin: str) -> list[str]:
-    if len(names) > MAX_FILES:
+def _check_file_count(count: int, origin: str) -> None:
+    if count > MAX_FILES:
         raise TopologyError(f"{origin}: more files than the limit of {MAX_FILES}")
-    return names

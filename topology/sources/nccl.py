@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from topology.model.devices import Network
 from topology.model.link_types import LinkType
 from topology.sources import pci, values
 from topology.sources.dialects import NcclDialect
@@ -12,15 +13,21 @@ from topology.sources.text import Text
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-_BRIDGE = 0x0604
-_SWITCH_CLASS, _POWER_CPU_CLASS = 0x068000, 0x068001  # of a link's far end
+_PCI_BRIDGE = 0x0604
+# The class that NCCL gives to the far end of a GPU's link, as its "tclass".
+_SWITCH_CLASS = 0x068000
+_POWER_CPU_CLASS = 0x068001
 
 
 def read_nccl(text: Text, dialects: Mapping[str, NcclDialect]) -> Iterator[Facts]:
-    """A `cpu` is a NUMA node, and unused nodes are left out, so the file does not count sockets or nodes."""
+    """The facts of each topology XML in a text. `dialects` says, by vendor, how its GPUs are described.
+
+    A `cpu` is a NUMA node, and unused nodes are left out, so the file does not count sockets or nodes.
+    """
     for origin, system in text.xml("system"):
         cpus = system.findall("cpu")
-        if len({cpu.get("host_hash") for cpu in cpus} - {None}) > 1:
+        hosts = {cpu.get("host_hash") for cpu in cpus if "host_hash" in cpu.attrib}
+        if len(hosts) > 1:
             raise text.error(text.lines[0], "the XML describes several hosts; evidence must be of one host")
         reader = _Reader(origin, dialects)
         for cpu in cpus:
@@ -29,55 +36,65 @@ def read_nccl(text: Text, dialects: Mapping[str, NcclDialect]) -> Iterator[Facts
 
 
 class _Reader:
+    """Collects the facts of one <system>: first the devices below each <cpu>, then the links between GPUs."""
+
     def __init__(self, origin: str, dialects: Mapping[str, NcclDialect]) -> None:
         self._dialects = dialects
         self._facts = Facts("nccl", origin)
-        self._described: list[tuple[GpuFacts, Element]] = []
+        self._gpu_elements: dict[GpuFacts, Element] = {}
 
     def read_cpu(self, cpu: "Element") -> None:
+        """Read a NUMA node and the PCI tree below it."""
         numa = values.numa_node(cpu.get("numaid"))
         self._facts.cpu = {"arch": cpu.get("arch"), "vendor": cpu.get("vendor")}
         if cpu.get("vendor") == "GenuineIntel":  # for AMD, NCCL's family is not the kernel's
             self._facts.cpu["family"] = values.index(cpu.get("familyid"))
             self._facts.cpu["model_number"] = values.index(cpu.get("modelid"))
-        if numa and (cpus := values.cpu_mask(cpu.get("affinity"))):
-            self._facts.numa_cpus[numa[0]] = cpus
+        if numa:
+            cpus = values.cpu_mask(cpu.get("affinity"))
+            if cpus:
+                self._facts.numa_cpus[numa[0]] = cpus
         # A <nic> directly below a <cpu> has no PCI device: a bridge, a tunnel or a container's veth.
         for element in cpu.findall("pci"):
             self._read_pci(element, numa, ())
 
     def _read_pci(self, element: "Element", numa: tuple[int, ...] | None, above: tuple[Hop, ...]) -> None:
+        """Read a GPU, a NIC or a PCIe switch, and all below it. `above` is the way down to it from the CPU."""
         address = pci.address(element.get("busid"))
         pci_class = (values.hexadecimal(element.get("class")) or 0) >> 8
         vendor = values.hexadecimal(element.get("vendor"))
         link = PcieLink(pci.generation(element.get("link_speed")), values.count(element.get("link_width")))
         pci_id = pci.device_id(vendor, values.hexadecimal(element.get("device")))
-        if bridge := element.get("host_bridge"):  # this and "label" are what our own export adds
-            above = (Hop(bridge, "host_bridge"),)
+        host_bridge = element.get("host_bridge")  # this and "label" are what our own export adds
+        if host_bridge:
+            above = (Hop(host_bridge, "host_bridge"),)
+
         devices: list[DeviceFacts] = []
         if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor):
             devices.append(self._gpu(element.find("gpu"), vendor))
         elif element.find("nic") is not None or pci.is_nic(pci_class):
-            nics = [_nic(net) for net in element.iterfind("nic/net")] or [NicFacts(interface=element.get("label"))]
-            for nic in nics:
-                if network := pci.network(pci_class, pci_id):
-                    nic.network, nic.rdma = network, True
+            nics = _nics(element, pci.network(pci_class, pci_id))
             self._facts.nics += nics
             devices += nics
-        elif pci_class == _BRIDGE or len(element):
+        elif pci_class == _PCI_BRIDGE or len(element) > 0:
             above += (Hop(f"switch@{address}", "pcie_switch", address, link),)
+
         for device in devices:
-            device.pci, device.pci_id, device.numa, device.place = address, pci_id, numa, above
+            device.pci = address
+            device.pci_id = pci_id
+            device.numa = numa
+            device.place = above
             device.set_link(link)
         for child in element.findall("pci"):
             self._read_pci(child, numa, above)
 
     def _gpu(self, element: "Element | None", vendor: int | None) -> GpuFacts:
+        """Add a GPU. A skeleton gives only its <pci>, and no <gpu> element."""
         gpu = GpuFacts(vendor=pci.gpu_vendor(vendor))
         self._facts.gpus.append(gpu)
         if element is None:
             return gpu
-        self._described.append((gpu, element))
+        self._gpu_elements[gpu] = element
         for name, dialect in self._dialects.items():
             if dialect.describe(gpu, element):
                 gpu.vendor = name
@@ -85,6 +102,7 @@ class _Reader:
         return gpu
 
     def _read_links(self, gpu: GpuFacts, element: "Element", link_type: LinkType) -> None:
+        """Count a GPU's links to switches and CPUs, and pair it with the GPUs that it is linked to."""
         by_address = {other.pci: other for other in self._facts.gpus}
         for link in element.findall(link_type.kind):
             count = values.count(link.get("count")) or 0
@@ -103,7 +121,7 @@ class _Reader:
 
     def finish(self) -> Facts:
         """Add the links, now that all their ends are known."""
-        for gpu, element in self._described:
+        for gpu, element in self._gpu_elements.items():
             gpu.peers_known = True
             if dialect := self._dialects.get(gpu.vendor or ""):
                 self._read_links(gpu, element, dialect.link_type)
@@ -112,12 +130,26 @@ class _Reader:
         return self._facts
 
 
+def _nics(element: "Element", rdma_network: Network | None) -> list[NicFacts]:
+    """One NIC for each port below a <pci>. A skeleton lists no ports, and stands for one NIC."""
+    nics = [_nic(net) for net in element.iterfind("nic/net")]
+    if not nics:
+        nics = [NicFacts(interface=element.get("label"))]
+    if rdma_network:
+        for nic in nics:
+            nic.network = rdma_network
+            nic.rdma = True
+    return nics
+
+
 def _nic(net: "Element") -> NicFacts:
-    """NCCL lists only ports that are up. Socket interfaces have port 0."""
+    """The port in a <net>. NCCL lists only ports that are up, and gives socket interfaces port 0."""
     mbit_s = values.positive(net.get("speed"))
-    nic = NicFacts(rate_gbit_s=mbit_s and mbit_s / 1000, active=True, rdma=net.get("port") != "0")
+    name = values.text(net.get("name"))
+    nic = NicFacts(rate_gbit_s=mbit_s / 1000 if mbit_s else None, active=True, rdma=net.get("port") != "0")
     if nic.rdma:
-        nic.name = values.text(net.get("name"))
+        nic.name = name
     else:
-        nic.interface, nic.network = values.text(net.get("name")), "tcp"
+        nic.interface = name
+        nic.network = "tcp"
     return nic

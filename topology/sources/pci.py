@@ -11,12 +11,22 @@ from topology.model.vendor_table import known_vendors
 from topology.sources import values
 from topology.sources.facts import DeviceFacts, Hop, PcieLink
 
+# "0000:3b:00.0", or NVML's "00000000:3B:00.0": domain, bus, device and function
 ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 HIDDEN_SWITCH = "ffffffff:ff:ff.0"
 """What NVML gives for every NVSwitch that it cannot see, so it tells no two switches apart."""
 
-CONTROLLER_3D, _DISPLAY = 0x0302, 0x0380
-_ETHERNET, _INFINIBAND, _FABRIC, _OLD_INFINIBAND = 0x0200, 0x0207, 0x0208, 0x0C06
+# PCI classes: the base class and the subclass, without the programming interface.
+CONTROLLER_3D = 0x0302
+_DISPLAY = 0x0380
+_ETHERNET = 0x0200
+_INFINIBAND = 0x0207
+_FABRIC = 0x0208
+_OLD_INFINIBAND = 0x0C06
+
+# How the "vendor:device" id of a NIC starts.
+_EFA_ID = "1d0f:efa"
+_SLINGSHOT_ID = "17db:"
 
 
 class Port(NamedTuple):
@@ -30,27 +40,36 @@ class Port(NamedTuple):
 
 
 def address(value: object) -> str | None:
-    """An address as sysfs spells it."""
-    if not re.fullmatch(ADDRESS, printed := str(value).strip()):
+    """A PCI address as sysfs spells it, or None if the value is not one."""
+    printed = str(value).strip()
+    if not re.fullmatch(ADDRESS, printed):
         return None
     domain, _, rest = printed.lower().partition(":")
-    return HIDDEN_SWITCH if domain.startswith("fffffff") else f"{int(domain, 16):04x}:{rest}"
+    if domain.startswith("fffffff"):
+        return HIDDEN_SWITCH
+    return f"{int(domain, 16):04x}:{rest}"
 
 
 def bus_address(location: int) -> str:
-    """From the 16 bits of bus, device and function that KFD and rocminfo give."""
-    return f"{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.{location & 7}"
+    """An address without its domain ("3b:00.0"), from the 16 bits in which drivers pack it."""
+    bus = (location >> 8) & 0xFF
+    device = (location >> 3) & 0x1F
+    function = location & 0x7
+    return f"{bus:02x}:{device:02x}.{function}"
 
 
 def address_order(pci: str) -> tuple[int, str]:
+    """A key that sorts addresses in bus order."""
     return len(pci), pci  # a domain can have five digits
 
 
 def device_id(vendor: int | None, device: int | None) -> str | None:
+    """The id of a kind of device as `lspci -n` prints it, "vendor:device" in hex, if both parts are known."""
     return f"{vendor:04x}:{device:04x}" if vendor and device else None
 
 
 def generation(speed: object) -> int | None:
+    """The PCIe generation of a link speed such as "16.0 GT/s PCIe"."""
     return pcie_generation(values.number(speed))
 
 
@@ -66,43 +85,67 @@ def is_gpu(pci_class: int | None, pci_vendor: int | None) -> bool:
     """Whether a device of this class and vendor id is a GPU. Management displays are VGA devices too."""
     if pci_vendor is None:
         return pci_class in (CONTROLLER_3D, _DISPLAY)
-    return any(vendor.pci_vendor == pci_vendor and pci_class in vendor.pci_classes for vendor in known_vendors())
+    makers = [vendor for vendor in known_vendors() if vendor.pci_vendor == pci_vendor]
+    return any(pci_class in maker.pci_classes for maker in makers)
 
 
 def is_nic(pci_class: int | None) -> bool:
+    """Whether a device of this class is a network adapter."""
     return pci_class in (_ETHERNET, _INFINIBAND, _FABRIC, _OLD_INFINIBAND)
 
 
 def network(pci_class: int | None, pci_id: str | None) -> Network | None:
     """The network that a NIC's class or maker gives away."""
-    if (pci_id or "").startswith("1d0f:efa"):
+    if pci_id and pci_id.startswith(_EFA_ID):
         return "efa"
-    if (pci_id or "").startswith("17db:"):
+    if pci_id and pci_id.startswith(_SLINGSHOT_ID):
         return "slingshot"
-    return "infiniband" if pci_class in (_INFINIBAND, _OLD_INFINIBAND) else None
+    if pci_class in (_INFINIBAND, _OLD_INFINIBAND):
+        return "infiniband"
+    return None
 
 
 def link_between(lower: Port, upper: Port | None, idles: bool = True) -> PcieLink:
-    """A link that `idles` drops to a low speed when unused, so only its width is taken as it is now."""
-    ends = (lower, upper) if upper and lower.max_gen else (lower,)
+    """The PCIe link between a port and the one above it, which can do what the lesser of its ends can.
+
+    A link that `idles` drops to a low speed when unused, so only its width is taken as it is now.
+    """
+    ends = [lower]
+    if upper and lower.max_gen:
+        ends.append(upper)
     max_gen = min((end.max_gen for end in ends if end.max_gen), default=None)
     max_width = min((end.max_width for end in ends if end.max_width), default=None)
-    return PcieLink(max_gen if idles else lower.gen or max_gen, lower.width or max_width, max_gen, max_width)
+    gen = lower.gen if lower.gen and not idles else max_gen
+    return PcieLink(gen, lower.width or max_width, max_gen, max_width)
 
 
 def place_below(root: str | None, ports: Sequence[Port]) -> tuple[Hop, ...]:
-    """The first port is the host bridge's own. After it, each switch shows as two: up, then down."""
-    switches = (
-        Hop(f"switch@{upstream.address}", "pcie_switch", upstream.address, link_between(upstream, above))
-        for above, upstream in zip(ports[::2], ports[1::2])
-    )
-    return (*([Hop(root, "host_bridge")] if root else []), *switches)
+    """The host bridge and the PCIe switches above a device, from the bridges on the way down to it.
+
+    The first port is the host bridge's own. After it, each switch shows as two: upstream, then downstream.
+    """
+    hops = []
+    if root:
+        hops.append(Hop(root, "host_bridge"))
+    for position in range(1, len(ports), 2):
+        upstream = ports[position]
+        link = link_between(upstream, ports[position - 1])
+        hops.append(Hop(f"switch@{upstream.address}", "pcie_switch", upstream.address, link))
+    return tuple(hops)
 
 
 def join_cards(devices: Sequence[DeviceFacts]) -> None:
     """Put the functions of one card below a node of their own, since they share its link."""
-    slots = Counter(device.pci[:-2] for device in devices if device.pci)
+    functions_by_slot = Counter(_slot(device.pci) for device in devices if device.pci)
     for device in devices:
-        if device.pci and device.place is not None and slots[slot := device.pci[:-2]] > 1:
+        if not device.pci or device.place is None:
+            continue
+        slot = _slot(device.pci)
+        if functions_by_slot[slot] > 1:
             link = PcieLink(device.pcie_gen, device.pcie_width, device.pcie_max_gen, device.pcie_max_width)
             device.place += (Hop(f"card@{slot}", "card", f"{slot}.0", link),)
+
+
+def _slot(pci: str) -> str:
+    """An address without its function."""
+    return pci[:-2]

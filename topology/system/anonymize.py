@@ -15,15 +15,20 @@ _HEX_IDENTIFIERS = (
     r"\b(?:fe80(?::0000){3}:)?((?:[0-9a-f]{4}:){3}[0-9a-f]{4}(?::[0-9a-f]{4})*)\b",  # GUIDs and GIDs
     r"\b((?:[0-9a-f]{2}:){5,}[0-9a-f]{2})\b",  # MAC addresses
     r"\b(?:enx|wlx|rocex|ibx)([0-9a-f]{12,16})\b",  # names made of a MAC address or a GUID
-    r"\b0x([0-9a-f]{16})\b",
+    r"\b0x([0-9a-f]{16})\b",  # 64-bit ids
 )
+# "unique_id 1234567890123456789"
 _KEY_AND_NUMBER = re.compile(r"(?m)^(\w+) ([0-9]+)$")
-_SERIAL = re.compile(r"""(?i)(<\w*serial\w*>|serial[\w ]*"?\s*:\s*"?)([^<"\n]+)""")
+# "<serial>1320921012345", "Serial Number : 1320921012345" or '"product_serial": "1320921012345'
+_SERIAL = re.compile(r"""(?i)(?P<label><\w*serial\w*>|serial[\w ]*"?\s*:\s*"?)(?P<serial>[^<"\n]+)""")
+# "<processes>...</processes>", which names the programs that users run
 _PROCESSES = re.compile(r"(?s)<((?:accounted_)?processes)>.*?</\1>")
 _HOST_ELEMENT = re.compile(r"<hostname>[^<]*</hostname>")
 
 
 class _Masks:
+    """Stand-ins for identifiers. One key always gives the same stand-in for the same identifier."""
+
     def __init__(self, key: bytes) -> None:
         self._key = hashlib.sha256(key).digest()
         patterns: list[str] = []
@@ -34,24 +39,35 @@ class _Masks:
         self._hex_identifier = re.compile("|".join((*patterns, *_HEX_IDENTIFIERS)), re.IGNORECASE)
 
     def digest(self, text: str) -> bytes:
+        """Bytes that depend on the text and the key, and give away neither."""
         return hashlib.blake2b(text.encode(), key=self._key).digest()
 
     def hex(self, identifier: str) -> str:
-        """Each digit's mask depends on those before it alone, so a prefix still selects its GPU."""
+        """A stand-in of the same form for an identifier in hex digits.
+
+        Each digit's mask depends on those before it alone, so a prefix still selects its GPU.
+        """
         if not identifier.strip("0-:"):
             return identifier  # all zeros means "none"
-        seen, masked = "", ""
+        digits_before = ""
+        masked = ""
         for character in identifier.lower():
             if character in _HEX:
-                masked += _HEX[(_HEX.index(character) + self.digest(seen)[0]) % 16]
-                seen += character
+                shift = self.digest(digits_before)[0]
+                masked += _HEX[(_HEX.index(character) + shift) % 16]
+                digits_before += character
             else:
                 masked += character
         return masked
 
     def _hex_match(self, match: re.Match[str]) -> str:
-        group = match.lastindex or 0
-        return match.string[match.start() : match.start(group)] + self.hex(match[group])
+        """The match with its identifier masked. What stands before it, such as "0x", is kept."""
+        group = match.lastindex or 0  # that of whichever pattern matched
+        prefix = match.string[match.start() : match.start(group)]
+        return prefix + self.hex(match[group])
+
+    def _serial_match(self, match: re.Match[str]) -> str:
+        return match["label"] + self.digest(match["serial"]).hex()[:12]
 
     def _decimal_match(self, match: re.Match[str]) -> str:
         """Masked as its hex spelling is, since other tools print the same identifier that way."""
@@ -62,20 +78,25 @@ class _Masks:
         return f"{key} {int(masked, 16)}"
 
     def text(self, text: str) -> str:
-        text = _HOST_ELEMENT.sub("", _PROCESSES.sub("", text))
-        text = _SERIAL.sub(lambda m: m[1] + self.digest(m[2]).hex()[:12], text)
+        """A text with its identifiers masked, and without its lists of processes and its host name element."""
+        text = _PROCESSES.sub("", text)
+        text = _HOST_ELEMENT.sub("", text)
+        text = _SERIAL.sub(self._serial_match, text)
         text = _KEY_AND_NUMBER.sub(self._decimal_match, text)
         return self._hex_identifier.sub(self._hex_match, text)
 
     def host(self, name: str) -> str:
+        """A stand-in for a host name."""
         return f"host-{self.digest(name).hex()[:8]}"
 
     def address(self, address: str) -> str:
+        """A stand-in for an IP address."""
         first, second, third = self.digest(address)[:3]
         return f"198.{18 + first % 2}.{second}.{third}"  # RFC 2544's range, which no real host has
 
 
 def _everywhere(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data with a change made to every string, keys included."""
     if isinstance(value, dict):
         return {change(key): _everywhere(member, change) for key, member in value.items()}
     if isinstance(value, list):
@@ -94,22 +115,26 @@ def _usual_folders(environment: dict[str, str]) -> dict[str, str]:
 
 
 def anonymize(capture: Capture, key: bytes) -> Capture:
-    """Captures made with one key agree, so that hosts stay apart and an NVLink domain stays one."""
+    """A copy of a capture with its host name, address, UUIDs and serial numbers replaced.
+
+    Captures made with one key agree, so that hosts stay apart and a domain of linked GPUs stays one.
+    """
     masks = _Masks(key)
     folders = _usual_folders(capture.environment)
 
     def change(text: str) -> str:
         for own, usual in folders.items():
-            if f"{text}/".startswith(f"{own}/"):
+            if text == own or text.startswith(f"{own}/"):
                 return masks.text(usual + text.removeprefix(own))
         return masks.text(text)
 
     data = _everywhere(capture.model_dump(mode="json"), change)
-    for section, field, mask in (
-        ("identity", "name", masks.host),
-        ("identity", "address", masks.address),
-        ("environment", "GPUTOPO_HOSTNAME", masks.host),
-    ):
-        if data[section].get(field):
-            data[section][field] = mask(getattr(capture, section)[field])
+    identity = data["identity"]
+    if identity.get("name"):
+        identity["name"] = masks.host(capture.identity["name"])
+    if identity.get("address"):
+        identity["address"] = masks.address(capture.identity["address"])
+    environment = data["environment"]
+    if environment.get("GPUTOPO_HOSTNAME"):
+        environment["GPUTOPO_HOSTNAME"] = masks.host(capture.environment["GPUTOPO_HOSTNAME"])
     return Capture.model_validate(data)

@@ -19,7 +19,10 @@ _VERSION = 1
 
 
 class Capture(Record):
-    """A question that is not here was answered "not there", so newer releases can ask more of old captures."""
+    """All that detection asked of one machine, with the answers.
+
+    A question that is not here was answered "not there", so newer releases can ask more of old captures.
+    """
 
     format: Literal["gputopo-capture"] = "gputopo-capture"
     version: Literal[1] = 1
@@ -33,11 +36,15 @@ class Capture(Record):
 
 
 def _question(*words: int | str) -> str:
+    """The key under which the answer to a command or a library call is kept."""
     return " ".join(map(str, words))
 
 
 class Recorder:
-    """Passes each question on to a system, and keeps the answer."""
+    """A `System` that passes each question on to another, and keeps the answer in `capture`.
+
+    A question that is asked again gets its first answer, as it will when the capture is replayed.
+    """
 
     def __init__(self, system: System) -> None:
         self.has_drivers = system.has_drivers
@@ -62,13 +69,15 @@ class Recorder:
         return self.capture.links.get(path)
 
     def run(self, *command: str) -> CommandResult | None:
-        self._keep(self.capture.commands, _question(*command), self._system.run(*command))
-        return self.capture.commands.get(_question(*command))
+        question = _question(*command)
+        self._keep(self.capture.commands, question, self._system.run(*command))
+        return self.capture.commands.get(question)
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
+        question = _question(call, *arguments)
         answers = self.capture.libraries.setdefault(library.name, {})
-        self._keep(answers, _question(call, *arguments), self._system.ask(library, call, *arguments))
-        return answers.get(_question(call, *arguments))
+        self._keep(answers, question, self._system.ask(library, call, *arguments))
+        return answers.get(question)
 
     def environment(self) -> dict[str, str]:
         return self.capture.environment
@@ -78,6 +87,8 @@ class Recorder:
 
 
 class Replay:
+    """A `System` that answers from a capture, as the machine did when it was recorded."""
+
     has_drivers = True
 
     def __init__(self, capture: Capture) -> None:
@@ -106,9 +117,10 @@ class Replay:
 
 
 def save_capture(capture: Capture, path: FilePath) -> None:
-    """The archive holds no time stamp or owner, so equal captures give equal bytes."""
+    """Write a capture as a .tar.gz. It holds no time stamp or owner, so equal captures give equal bytes."""
     data = capture.model_dump()
-    data |= data.pop("libraries")  # in the file, each library's answers stand under its own name
+    libraries = data.pop("libraries")
+    data.update(libraries)  # in the file, each library's answers stand under its own name
     content = to_json(data, indent=1)
     member = tarfile.TarInfo(MEMBER)
     member.size = len(content)
@@ -119,18 +131,23 @@ def save_capture(capture: Capture, path: FilePath) -> None:
 
 
 def _with_libraries(data: object) -> object:
-    """Any table of the file that is no field of a capture holds a library's answers."""
+    """A file's data with the libraries' answers gathered. They are any table that is no field of a capture."""
     if not isinstance(data, dict):
         return data
-    others = data.keys() - Capture.model_fields.keys()
-    return data | {"libraries": {name: data[name] for name in sorted(others) if isinstance(data[name], dict)}}
+    libraries = {}
+    for name in sorted(data):
+        if name not in Capture.model_fields and isinstance(data[name], dict):
+            libraries[name] = data[name]
+    return data | {"libraries": libraries}
 
 
 def parse_capture(content: bytes, origin: str) -> Capture:
+    """The capture in a JSON text. One that is cut off, invalid or too new raises a TopologyError."""
     try:
         data = json.loads(content)
-        if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > _VERSION:
-            raise TopologyError(f"{origin}: capture version {data['version']} is too new; upgrade gputopo")
+        version = data.get("version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > _VERSION:
+            raise TopologyError(f"{origin}: capture version {version} is too new; upgrade gputopo")
         return Capture.model_validate(_with_libraries(data))
     except ValidationError as error:
         raise TopologyError(f"{origin}: not a valid capture: {first_fault(error)}") from None

@@ -12,10 +12,17 @@ from topology.system.deadline import Deadline
 from topology.system.gateway import Gateway
 from topology.system.interface import Answer, CommandResult, Library
 
-_SIOCGIFADDR = 0x8915
+_SIOCGIFADDR = 0x8915  # the ioctl that gives an interface's IPv4 address
+_ADDRESS_IN_IFREQ = slice(20, 24)  # after the interface's name, the address family and the port
+_DEFAULT_DESTINATION = "00000000"  # as /proc/net/route spells 0.0.0.0
 
 
 class LiveSystem:
+    """The `System` of this machine. Commands and library calls are given up at the deadline.
+
+    Use it in a `with` block, which closes the libraries that were loaded.
+    """
+
     has_drivers = True
 
     def __init__(self, deadline: Deadline) -> None:
@@ -46,6 +53,7 @@ class LiveSystem:
         return os.path.realpath(path) if os.path.exists(path) else None
 
     def run(self, *command: str) -> CommandResult | None:
+        """A command's status and output. It is None if the command cannot start; its status is None if it hangs."""
         import subprocess
 
         try:
@@ -74,7 +82,7 @@ class LiveSystem:
         return self._gateways[library.name].ask(call, *arguments)
 
     def environment(self) -> dict[str, str]:
-        """Only the variables that bear on detection are read, so a capture can hold no others."""
+        """The variables that bear on detection. No others are read, so a capture can hold no others."""
         names = {"GPUTOPO_HOSTNAME"}
         for vendor in known_vendors():
             names.update(vendor.variables())
@@ -85,12 +93,24 @@ class LiveSystem:
         return {key: value for key, value in known.items() if value}
 
     def _address(self) -> str | None:
-        """That of the default route's interface, asked of the kernel: a name lookup could hang."""
-        routes = [line.split() for line in (self.read("/proc/net/route") or "").splitlines()[1:]]
-        for interface, *_ in sorted(routes, key=lambda route: route[1] != "00000000"):
+        """The IPv4 address of the default route's interface, asked of the kernel: a name lookup could hang."""
+        for interface in self._routed_interfaces():
             import fcntl
 
             with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unconnected:
                 reply = fcntl.ioctl(unconnected, _SIOCGIFADDR, struct.pack("256s", interface.encode()))
-                return socket.inet_ntoa(reply[20:24])
+                return socket.inet_ntoa(reply[_ADDRESS_IN_IFREQ])
         return None
+
+    def _routed_interfaces(self) -> list[str]:
+        """The interface of each route, with those of default routes first."""
+        default = []
+        others = []
+        table = self.read("/proc/net/route") or ""
+        for line in table.splitlines()[1:]:
+            interface, destination = line.split()[:2]
+            if destination == _DEFAULT_DESTINATION:
+                default.append(interface)
+            else:
+                others.append(interface)
+        return default + others

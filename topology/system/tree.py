@@ -11,33 +11,43 @@ from topology.system.interface import Answer, CommandResult, Library
 
 _MAX_LINKS = 40  # as Linux allows in one path
 _MAX_FILE_BYTES = 16 << 20
+_NOWHERE = "/\n"  # a path that no copy holds
 
 
 class _Tree(ABC):
+    """A `System` that has files alone: no commands, libraries or environment. A subclass says where they are."""
+
     has_drivers = False
 
     @abstractmethod
-    def _link(self, real: str) -> str | None: ...
+    def _link(self, real: str) -> str | None:
+        """The target of the symbolic link at this path, if it is one."""
 
     @abstractmethod
-    def _content(self, real: str) -> bytes | None: ...
+    def _content(self, real: str) -> bytes | None:
+        """The content of the regular file at this path, if it is one."""
 
     @abstractmethod
-    def _names(self, real: str) -> list[str] | None: ...
+    def _names(self, real: str) -> list[str] | None:
+        """The names in the folder at this path, if it is one."""
 
     def _follow(self, path: str) -> str:
-        """Resolve links as if the copy were the root, where ".." stays. A loop leads nowhere."""
-        real, ahead, followed = "/", path.split("/")[::-1], 0
-        while ahead:
-            step = posixpath.normpath(posixpath.join(real, ahead.pop()))
+        """The real path, with links resolved as if the copy were the root, where ".." stays. A loop leads nowhere."""
+        real = "/"
+        names_ahead = path.split("/")[::-1]  # a stack, with the next name last
+        links_followed = 0
+        while names_ahead:
+            step = posixpath.normpath(posixpath.join(real, names_ahead.pop()))
             target = self._link(step)
             if target is None:
                 real = step
-            elif (followed := followed + 1) > _MAX_LINKS:
-                return "/\n"
-            else:
-                real = "/" if target.startswith("/") else real
-                ahead += target.split("/")[::-1]
+                continue
+            links_followed += 1
+            if links_followed > _MAX_LINKS:
+                return _NOWHERE
+            if target.startswith("/"):
+                real = "/"
+            names_ahead += reversed(target.split("/"))
         return real
 
     def read(self, path: str) -> str | None:
@@ -49,7 +59,8 @@ class _Tree(ABC):
 
     def resolve(self, path: str) -> str | None:
         real = self._follow(path)
-        return real if self._names(real) is not None or self._content(real) is not None else None
+        exists = self._names(real) is not None or self._content(real) is not None
+        return real if exists else None
 
     def run(self, *command: str) -> CommandResult | None:
         return None
@@ -66,17 +77,23 @@ class _Tree(ABC):
 
 
 class MemoryTree(_Tree):
-    """Files and links by absolute path."""
+    """A copy held in memory, as it comes out of an archive: files and links by their absolute paths."""
 
     def __init__(self, files: Mapping[str, bytes], links: Mapping[str, str]) -> None:
-        self._files, self._links = files, links
+        self._files = files
+        self._links = links
         self._folders: dict[str, set[str]] = defaultdict(set)
         for path in (*files, *links):
-            while path != "/":
-                path, name = posixpath.split(path)
-                if name in self._folders[path]:
-                    break
-                self._folders[path].add(name)
+            self._list_in_folders(path)
+
+    def _list_in_folders(self, path: str) -> None:
+        """Enter a path in its folder, that folder in its own, and so on up to one that is there already."""
+        while path != "/":
+            folder, name = posixpath.split(path)
+            if name in self._folders[folder]:
+                return
+            self._folders[folder].add(name)
+            path = folder
 
     def _link(self, real: str) -> str | None:
         return self._links.get(real)
@@ -89,6 +106,8 @@ class MemoryTree(_Tree):
 
 
 class FolderTree(_Tree):
+    """A copy on disk, in the folder `root`."""
+
     def __init__(self, root: str) -> None:
         self._root = os.path.realpath(root).rstrip("/")
 

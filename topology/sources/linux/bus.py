@@ -11,22 +11,35 @@ from topology.system.interface import System
 
 DEVICES = "/sys/bus/pci/devices"
 _GPU_BASE_CLASSES = (0x03, 0x12)  # display controllers and processing accelerators
-_ROOT = re.compile(r"pci[0-9a-f]{4,}:[0-9a-f]{2}")
+_MAX_LANES = 32  # a device without a link says 63 or 255
+# "pci0000:3a", in /sys/devices/pci0000:3a/0000:3a:00.0/0000:3b:00.0
+_HOST_BRIDGE = re.compile(r"pci[0-9a-f]{4,}:[0-9a-f]{2}")
 _D = TypeVar("_D", bound=DeviceFacts)
 
 
 def owner(real_path: str | None) -> str | None:
-    """The PCI device that a folder of sysfs belongs to."""
-    return next(filter(None, map(pci.address, reversed((real_path or "").split("/")))), None)
+    """The PCI device that a folder of sysfs belongs to: the last address in its path."""
+    for folder in reversed((real_path or "").split("/")):
+        address = pci.address(folder)
+        if address:
+            return address
+    return None
 
 
 class Bus:
+    """The PCI devices of one machine. `classes` has each device's class and subclass, by its address."""
+
     def __init__(self, system: System, numa_cpus: dict[int, tuple[int, ...]]) -> None:
-        self._system, self._numa_cpus = system, numa_cpus
-        addresses = [name for name in system.entries(DEVICES) if pci.address(name) == name]
-        self.classes = {name: (self._number(name, "class") or 0) >> 8 for name in addresses}
+        self._system = system
+        self._numa_cpus = numa_cpus
+        self.classes: dict[str, int] = {}
+        for name in system.entries(DEVICES):
+            if pci.address(name) == name:
+                class_code = self._number(name, "class") or 0
+                self.classes[name] = class_code >> 8  # the last byte is the programming interface
 
     def read(self, address: str, name: str) -> str | None:
+        """The content of a file in a device's folder."""
         return self._system.read(f"{DEVICES}/{address}/{name}")
 
     def _number(self, address: str, name: str) -> int | None:
@@ -41,55 +54,65 @@ class Bus:
         gpu_classes = {pci_class for vendor in known_vendors() for pci_class in vendor.pci_classes}
         found = []
         for address, pci_class in self.classes.items():
-            if pci_class >> 8 not in _GPU_BASE_CLASSES and pci_class not in gpu_classes:
+            base_class = pci_class >> 8
+            if base_class not in _GPU_BASE_CLASSES and pci_class not in gpu_classes:
                 continue
             pci_vendor = self._number(address, "vendor")
-            if address in known or (pci.is_gpu(pci_class, pci_vendor) and not self.physical_function(address)):
-                gpu = GpuFacts(vendor=known.get(address) or pci.gpu_vendor(pci_vendor), hidden=True)
-                found.append(self.describe(gpu, address))
-                gpu.cpus = self._local_cpus(address)
+            if address not in known:
+                if not pci.is_gpu(pci_class, pci_vendor):
+                    continue
+                if self.physical_function(address):
+                    continue  # an SR-IOV function of a GPU is not another GPU
+            gpu = GpuFacts(vendor=known.get(address) or pci.gpu_vendor(pci_vendor), hidden=True)
+            self.describe(gpu, address)
+            gpu.cpus = self._local_cpus(address)
+            found.append(gpu)
         return found
 
     def describe(self, device: _D, address: str) -> _D:
+        """Fill in a device's PCI id, NUMA node, place in the tree and PCIe link, and return the device."""
         device.pci = address
         if address not in self.classes:
             return device
         device.pci_id = pci.device_id(self._number(address, "vendor"), self._number(address, "device"))
         device.numa = values.numa_node(self.read(address, "numa_node")) or self._numa_by_cpus(address)
-        root, above = self._chain(address)
-        ports = [self._port(port) for port in above]
-        device.place = pci.place_below(root, ports) if root else None
-        device.set_link(
-            pci.link_between(self._port(address), ports[-1] if ports else None, isinstance(device, GpuFacts))
-        )
+        host_bridge, bridges = self._bridges_above(address)
+        ports = [self._port(bridge) for bridge in bridges]
+        device.place = pci.place_below(host_bridge, ports) if host_bridge else None
+        port_above = ports[-1] if ports else None
+        device.set_link(pci.link_between(self._port(address), port_above, idles=isinstance(device, GpuFacts)))
         return device
 
-    def _chain(self, address: str) -> tuple[str | None, list[str]]:
-        steps = (self._system.resolve(f"{DEVICES}/{address}") or "").split("/")[:-1]
-        roots = [position for position, step in enumerate(steps) if _ROOT.fullmatch(step)]
-        if not roots:
-            return None, []
-        return steps[roots[-1]], [step for step in steps[roots[-1] :] if pci.address(step)]
+    def _bridges_above(self, address: str) -> tuple[str | None, list[str]]:
+        """The nearest host bridge above a device, and the addresses of the bridges between them, top first."""
+        real_path = self._system.resolve(f"{DEVICES}/{address}") or ""
+        bridges: list[str] = []
+        for folder in reversed(real_path.split("/")[:-1]):
+            if _HOST_BRIDGE.fullmatch(folder):
+                return folder, bridges[::-1]
+            if pci.address(folder):
+                bridges.append(folder)
+        return None, []
 
     def _port(self, address: str) -> pci.Port:
-        def width(name: str) -> int | None:
-            lanes = values.count(self.read(address, name))
-            return lanes if lanes and lanes <= 32 else None  # a device without a link says 63 or 255
-
         return pci.Port(
             address,
-            pci.generation(self.read(address, "max_link_speed")),
-            width("max_link_width"),
-            pci.generation(self.read(address, "current_link_speed")),
-            width("current_link_width"),
+            max_gen=pci.generation(self.read(address, "max_link_speed")),
+            max_width=self._lanes(address, "max_link_width"),
+            gen=pci.generation(self.read(address, "current_link_speed")),
+            width=self._lanes(address, "current_link_width"),
         )
+
+    def _lanes(self, address: str, name: str) -> int | None:
+        lanes = values.count(self.read(address, name))
+        return lanes if lanes and lanes <= _MAX_LANES else None
 
     def _local_cpus(self, address: str) -> tuple[int, ...] | None:
         listed = values.cpu_list(self.read(address, "local_cpulist"))
         return listed or values.cpu_mask(self.read(address, "local_cpus"))
 
     def _numa_by_cpus(self, address: str) -> tuple[int, ...] | None:
-        """For a `numa_node` of -1. The local CPUs are then often all of them, which says nothing."""
+        """The NUMA node of a device whose `numa_node` is -1, if its local CPUs all lie in one. Often they do not."""
         local = set(self._local_cpus(address) or ())
         nodes = tuple(node for node, cpus in self._numa_cpus.items() if local.intersection(cpus))
         return nodes if len(nodes) == 1 else None
