@@ -6,12 +6,17 @@ With --write, the parameters replace those in topology/hardware/data/matmul.json
 import statistics
 import sys
 from collections import defaultdict
+from typing import NamedTuple
 
 from benchmarks.fitting import errors, fit, rows, store
 from topology.cost.matmul import library, tiled
-from topology.cost.matmul.problem import GemmShape, Kernel, Tile, device_of
+from topology.cost.matmul.problem import Device, GemmShape, Kernel, Tile, device_of
 
 PLAIN = Kernel()
+FOLDS = 3
+THINNING = 3  # the tile model is fitted on every third row
+
+# Each parameter's first guess, lowest value and highest value.
 LIBRARY = {
     "launch_us": (2, 0.5, 6),
     "compute_efficiency": (0.85, 0.4, 1),
@@ -41,90 +46,164 @@ TILE = {
 }
 
 
-def problem(row):
-    return device_of(row["gpu"], row["dtype"]), GemmShape(*(int(row[side]) for side in "mnk"))
+class Timing(NamedTuple):
+    """One published time of a matmul. Only Triton's kernels have a tile."""
+
+    gpu: str
+    device: Device
+    shape: GemmShape
+    tile: Tile | None
+    time_us: float
 
 
-def times(data):
-    return [float(row["time_us"]) for row in data]
+def read_timings(file, with_tiles=False):
+    """The timings in one CSV file."""
+    timings = []
+    for row in rows(file):
+        shape = GemmShape(int(row["m"]), int(row["n"]), int(row["k"]))
+        tile = None
+        if with_tiles:
+            tile = Tile(*(int(row[field]) for field in ("block_m", "block_n", "block_k", "num_warps", "num_stages")))
+        timings.append(Timing(row["gpu"], device_of(row["gpu"], row["dtype"]), shape, tile, float(row["time_us"])))
+    return timings
 
 
-def library_times(data, parameters):
+def measured_times(timings):
+    """The published times, in microseconds."""
+    return [timing.time_us for timing in timings]
+
+
+def library_times(timings, parameters):
+    """What the library model predicts with these parameters, in microseconds."""
     p = library.Parameters(**parameters)
-    return [library.cost(*row["problem"], PLAIN, p).time_us for row in data]
+    return [library.cost(timing.device, timing.shape, PLAIN, p).time_us for timing in timings]
 
 
-def tile_times(data, parameters):
+def tile_times(timings, parameters):
+    """What the tile model predicts with these parameters, in microseconds."""
     p = tiled.Parameters(**parameters)
-    return [tiled.cost(*row["problem"], row["tile"], PLAIN, p).time_us for row in data]
+    return [tiled.cost(timing.device, timing.shape, timing.tile, PLAIN, p).time_us for timing in timings]
 
 
-def roofline(device, shape):
+def roofline_us(device, shape):
+    """The baseline: the longer of the arithmetic and the memory traffic, both at their peak rates."""
     m, n, k = shape
-    moved = (m * k + n * k + m * n) * device.element_bytes
-    return max(2 * m * n * k / (device.ops_per_us * device.sm_count), moved / device.dram_bytes_per_us)
+    compute_us = 2 * m * n * k / (device.ops_per_us * device.sm_count)
+    memory_us = (m * k + n * k + m * n) * device.element_bytes / device.dram_bytes_per_us
+    return max(compute_us, memory_us)
 
 
-def fit_library(data):
-    return fit(lambda parameters: library_times(data, parameters), times(data), LIBRARY, pull=0.05)
+def fit_library(timings):
+    """The library model's parameters for these timings."""
+    return fit(lambda parameters: library_times(timings, parameters), measured_times(timings), LIBRARY, pull=0.05)
 
 
-def fit_tiles(data):
-    """Tiles near the fastest count more, since choosing among them is what the model is for."""
-    fastest = defaultdict(lambda: float("inf"))
-    for row, time in zip(data, times(data)):
-        fastest[row["m"]] = min(fastest[row["m"]], time)
-    weights = [0.3 + 3 * (fastest[row["m"]] / time) ** 3 for row, time in zip(data, times(data))]
-    return fit(lambda parameters: tile_times(data, parameters), times(data), TILE, weights, pull=0.05)
+def fit_tiles(timings):
+    """The tile model's parameters. Tiles near the fastest count more, since the model is for choosing among them."""
+    fastest_us = defaultdict(lambda: float("inf"))
+    for timing in timings:
+        fastest_us[timing.shape.m] = min(fastest_us[timing.shape.m], timing.time_us)
+    weights = [0.3 + 3 * (fastest_us[timing.shape.m] / timing.time_us) ** 3 for timing in timings]
+    return fit(lambda parameters: tile_times(timings, parameters), measured_times(timings), TILE, weights, pull=0.05)
+
+
+def without_gpu(gpu, by_gpu, same_generation):
+    """What to fit on when a GPU is left out: the rest of its generation or, if it is the only one, all other GPUs."""
+    siblings = [timing for timing in same_generation if timing.gpu != gpu]
+    if siblings:
+        return siblings
+    others = []
+    for name, timings in by_gpu.items():
+        if name != gpu:
+            others += timings
+    return others
+
+
+def report_library(label, predicted_by_column, measured):
+    """Print one row of the library model's table."""
+    cells = [errors(predicted, measured) for predicted in predicted_by_column.values()]
+    print(f"| {label} | {' | '.join(cells)} |")
 
 
 def library_model():
-    by_gpu, by_generation = defaultdict(list), defaultdict(list)
-    for row in rows("matmul.csv"):
-        row["problem"] = problem(row)
-        by_gpu[row["gpu"]].append(row)
-        by_generation[row["problem"][0].generation].append(row)
-    fitted = {generation: fit_library(data) for generation, data in sorted(by_generation.items())}
+    """Fit the library model and print its errors. Return its parameters by generation."""
+    by_gpu = defaultdict(list)
+    by_generation = defaultdict(list)
+    for timing in read_timings("matmul.csv"):
+        by_gpu[timing.gpu].append(timing)
+        by_generation[timing.device.generation].append(timing)
+    fitted = {generation: fit_library(by_generation[generation]) for generation in sorted(by_generation)}
+
     print("| GPU | Fitted | Left out | Roofline |\n|---|---|---|---|")
-    whole = [[], [], [], []]
-    for gpu, data in sorted(by_gpu.items()):
-        generation = data[0]["problem"][0].generation
-        siblings = [row for row in by_generation[generation] if row["gpu"] != gpu]
-        others = siblings or [row for name, more in by_gpu.items() if name != gpu for row in more]
-        columns = [library_times(data, fitted[generation]), library_times(data, fit_library(others))]
-        columns += [[roofline(*row["problem"]) for row in data], times(data)]
-        print(f"| {gpu} | {' | '.join(errors(column, columns[-1]) for column in columns[:-1])} |")
-        whole = [old + new for old, new in zip(whole, columns)]
-    print(f"| All | {' | '.join(errors(column, whole[-1]) for column in whole[:-1])} |")
+    all_predicted = defaultdict(list)
+    all_measured = []
+    for gpu in sorted(by_gpu):
+        timings = by_gpu[gpu]
+        generation = timings[0].device.generation
+        left_out = fit_library(without_gpu(gpu, by_gpu, by_generation[generation]))
+        predicted = {
+            "fitted": library_times(timings, fitted[generation]),
+            "left out": library_times(timings, left_out),
+            "roofline": [roofline_us(timing.device, timing.shape) for timing in timings],
+        }
+        report_library(gpu, predicted, measured_times(timings))
+        for column, times in predicted.items():
+            all_predicted[column] += times
+        all_measured += measured_times(timings)
+    report_library("All", all_predicted, all_measured)
     return fitted
 
 
-def report_tiles(label, data, predicted):
+def rankings(timings, predicted):
+    """For each size, the measured times of its tiles in the model's order, from its first choice on."""
     by_size = defaultdict(list)
-    for row, guess, time in zip(data, predicted, times(data)):
-        by_size[row["m"]].append((guess, -time))  # ties count against the model
-    ranked = [[-time for _, time in sorted(pairs)] for pairs in by_size.values()]
-    first, ten = (statistics.median(min(order[:top]) / min(order) for order in ranked) for top in (1, 10))
-    places = (sorted(range(len(order)), key=order.__getitem__) for order in ranked)
-    agreement = min(statistics.correlation(place, range(len(place))) for place in places)
-    print(f"| {label} | {first:.2f} | {ten:.2f} | {agreement:.2f} | {errors(predicted, times(data))} |")
+    for timing, predicted_us in zip(timings, predicted):
+        by_size[timing.shape.m].append((predicted_us, timing.time_us))
+    ranked = []
+    for pairs in by_size.values():
+        pairs.sort(key=lambda pair: (pair[0], -pair[1]))  # ties count against the model
+        ranked.append([measured_us for _, measured_us in pairs])
+    return ranked
+
+
+def slowdown(ranked, top):
+    """How much slower the best of the model's `top` choices is than the best tile: the median over the sizes."""
+    return statistics.median(min(times[:top]) / min(times) for times in ranked)
+
+
+def rank_correlation(times):
+    """Spearman's correlation of the model's order with the measured one."""
+    positions = range(len(times))
+    fastest_first = sorted(positions, key=lambda position: times[position])
+    return statistics.correlation(fastest_first, positions)
+
+
+def report_tiles(label, timings, predicted):
+    """Print one row of the tile model's table."""
+    ranked = rankings(timings, predicted)
+    correlation = min(rank_correlation(times) for times in ranked)
+    error = errors(predicted, measured_times(timings))
+    print(f"| {label} | {slowdown(ranked, top=1):.2f} | {slowdown(ranked, top=10):.2f} | {correlation:.2f} | {error} |")
 
 
 def tile_model():
-    data = rows("triton_tiles.csv")
-    for row in data:
-        row["problem"] = problem(row)
-        row["tile"] = Tile(*(int(row[f]) for f in ("block_m", "block_n", "block_k", "num_warps", "num_stages")))
-    fitted = fit_tiles(data[::3])
+    """Fit the tile model and print its errors. Return its parameters by generation."""
+    timings = read_timings("triton_tiles.csv", with_tiles=True)
+    fitted = fit_tiles(timings[::THINNING])
     print("\n| Tiles | First choice | Best of ten | Lowest rank correlation | Error |\n|---|---|---|---|---|")
-    report_tiles("Fitted", data, tile_times(data, fitted))
-    sizes = sorted({row["m"] for row in data}, key=int)
-    without = {}
-    for fold in range(3):
-        parameters = fit_tiles([row for row in data if row["m"] not in sizes[fold::3]][::3])
-        without |= dict.fromkeys(sizes[fold::3], parameters)
-    report_tiles("Size left out", data, [tile_times([row], without[row["m"]])[0] for row in data])
-    return {data[0]["problem"][0].generation: fitted}
+    report_tiles("Fitted", timings, tile_times(timings, fitted))
+
+    sizes = sorted({timing.shape.m for timing in timings})
+    fitted_without = {}
+    for fold in range(FOLDS):
+        left_out = sizes[fold::FOLDS]
+        rest = [timing for timing in timings if timing.shape.m not in left_out]
+        fitted_without |= dict.fromkeys(left_out, fit_tiles(rest[::THINNING]))
+    predicted = []
+    for timing in timings:
+        predicted += tile_times([timing], fitted_without[timing.shape.m])
+    report_tiles("Size left out", timings, predicted)
+    return {timings[0].device.generation: fitted}
 
 
 if __name__ == "__main__":

@@ -11,9 +11,11 @@ from scipy.optimize import least_squares
 from topology.hardware import DATA
 
 MEASURED = Path(__file__).parents[2] / "shared/measured"
+SOFTNESS = 0.05  # the log error below which the loss is quadratic
 
 
 def rows(name):
+    """The rows of one CSV file of published timings."""
     with open(MEASURED / name, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -27,8 +29,10 @@ def fit(predict, measured, priors, weights=1.0, pull=0.3, rounds=30):
     guess, low, high = np.log(np.array(list(priors.values()), dtype=float)).T
 
     def residuals(logs):
-        errors = np.log(np.array(predict(dict(zip(priors, np.exp(logs).tolist())))) / measured)
-        softened = np.sign(errors) * np.sqrt(2 * 0.05 * (np.hypot(errors, 0.05) - 0.05))
+        parameters = dict(zip(priors, np.exp(logs).tolist()))
+        log_errors = np.log(np.array(predict(parameters)) / measured)
+        # least_squares squares these, which gives the pseudo-Huber loss.
+        softened = np.sign(log_errors) * np.sqrt(2 * SOFTNESS * (np.hypot(log_errors, SOFTNESS) - SOFTNESS))
         return np.concatenate((np.sqrt(weights) * softened, pull * (logs - guess)))
 
     found = least_squares(residuals, guess, bounds=(low, high), max_nfev=rounds, ftol=1e-4).x
@@ -36,12 +40,13 @@ def fit(predict, measured, priors, weights=1.0, pull=0.3, rounds=30):
 
 
 def errors(predicted, measured):
-    """The median and the 90th percentile, in percent."""
+    """The relative error as a table cell: its median and its 90th percentile, in percent."""
     ordered = sorted(100 * abs(p / t - 1) for p, t in zip(predicted, measured, strict=True))
     return f"{statistics.median(ordered):.1f} / {ordered[int(0.9 * (len(ordered) - 1))]:.1f}"
 
 
 def store(file, model, fitted):
+    """Replace one model's fitted parameters in a data file of the package."""
     path = Path(DATA, f"{file}.json")
     data = json.loads(path.read_text())
     data[model]["fitted"] = fitted

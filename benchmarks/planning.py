@@ -15,6 +15,7 @@ SIZES = (1250, 12500)
 
 
 def repeated_queries():
+    """Print the time of a query that was asked before, beside Paddle's."""
     t = topology.synthesize("H100-SXM", hosts=8)
     context = CommContext(to_cluster(t))
     for count in (2, 8, 64):
@@ -32,18 +33,24 @@ def repeated_queries():
 
 
 def shuffled(hosts):
+    """A cluster on a 4:1 rail fabric, with its hosts in a random order."""
     t = topology.synthesize("H100-SXM", hosts=hosts, fabric="rail", hosts_per_leaf=25, oversubscription=4)
     return with_hosts(t, random.Random(0).sample(t.hosts, hosts))
 
 
 def growth(label, action):
-    """Each run gets a fresh copy of the document, which remembers nothing."""
-    clusters = [shuffled(hosts) for hosts in SIZES]
-    small, large = best_in_turns(*(lambda t=t: seconds(lambda: action(t.replace())) for t in clusters), rounds=3)
+    """Print the time of an action on the small cluster and on the large one."""
+
+    def time_on(t):
+        return seconds(lambda: action(t.replace()))  # a fresh copy of the document remembers nothing
+
+    small_cluster, large_cluster = (shuffled(hosts) for hosts in SIZES)
+    small, large = best_in_turns(lambda: time_on(small_cluster), lambda: time_on(large_cluster), rounds=3)
     print(f"{label}: {small:.2f} s for 10,000 GPUs, {large:.2f} s for 100,000 ({large / small:.1f}x)")
 
 
 def place(t):
+    """Place a mesh of 10 pipeline stages with tensor parallelism inside each host."""
     return topology.place(t, {"pp": 10, "dp": len(t.hosts) // 10, "tp": 8})
 
 
@@ -51,5 +58,6 @@ if __name__ == "__main__":
     repeated_queries()
     growth("first query on all ranks", lambda t: topology.collective_time_us(t, "all_reduce", 1 << 28))
     growth("placement", place)
-    gains = ", ".join(f"{a.name} {a.launcher_time_us / a.time_us:.2f}x" for a in place(shuffled(SIZES[0])).axes)
+    axes = place(shuffled(SIZES[0])).axes
+    gains = ", ".join(f"{axis.name} {axis.launcher_time_us / axis.time_us:.2f}x" for axis in axes)
     print(f"gain over shuffled hosts on a 4:1 fabric: {gains}")

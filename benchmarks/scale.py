@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import networkx
 
@@ -46,10 +48,20 @@ print(json.dumps([time.perf_counter() - start, (kib("VmHWM:") - base) / 1024, ki
 """
 
 
+class Usage(NamedTuple):
+    """What one step took: its time, the memory that it added, and its process's peak memory."""
+
+    seconds: float
+    added_mib: float
+    peak_mib: float
+
+
 def one_host(folder):
+    """A document of one H100 host, with all the readings that a real one has."""
     for number, output in enumerate(H100.smi().values()):
         (folder / f"smi{number}").write_text(output)
-    t = topology.read(hgx(H100).save(folder / "root"), *(f for f in folder.glob("smi*") if "OK" not in f.read_text()))
+    outputs = [file for file in folder.glob("smi*") if "OK" not in file.read_text()]
+    t = topology.read(hgx(H100).save(folder / "root"), *outputs)
     (host,) = t.hosts
     readings = {"vbios": "96.00.99.00.01", "sm_mhz": 1980, "memory_mhz": 2619}
     software = Software(
@@ -70,32 +82,41 @@ def write_files(pattern, hosts, folder):
 
 
 def measure(folder, step):
-    return json.loads(subprocess.check_output([sys.executable, "-c", CHILD, folder, step]))
+    """Run one step of CHILD on a folder of files, and return its usage."""
+    printed = subprocess.check_output([sys.executable, "-c", CHILD, folder, step])
+    return Usage(*json.loads(printed))
 
 
 def growth(pattern, root):
+    """Print how time, memory and the file's size grow from the small cluster to the large one."""
     folders = [root / str(hosts) for hosts in SIZES]
     for hosts, folder in zip(SIZES, folders):
         write_files(pattern, hosts, folder)
     cases = list(itertools.product(("merge", "save", "load", "json"), folders))
-    found = dict(zip(cases, best_in_turns(*(lambda case=case: measure(*case[::-1]) for case in cases))))
+    measures = [partial(measure, folder, step) for step, folder in cases]
+    usage = dict(zip(cases, best_in_turns(*measures)))
+
     for step in ("merge", "save", "load"):
-        (small_s, small_mib, _), (large_s, large_mib, peak) = (found[step, folder] for folder in folders)
-        print(f"{step}: {small_s:.2f} s -> {large_s:.2f} s ({large_s / small_s:.1f}x);", end=" ")
-        print(f"{small_mib:.0f} -> {large_mib:.0f} MiB ({large_mib / small_mib:.1f}x); peak {peak:.0f} MiB")
-    ratios = (found["merge", folder][0] / found["json", folder][0] for folder in folders)
-    print("reading and merging the files takes {:.1f}x and {:.1f}x what json.load takes".format(*ratios))
+        small, large = (usage[step, folder] for folder in folders)
+        time = f"{small.seconds:.2f} s -> {large.seconds:.2f} s ({large.seconds / small.seconds:.1f}x)"
+        memory = f"{small.added_mib:.0f} -> {large.added_mib:.0f} MiB ({large.added_mib / small.added_mib:.1f}x)"
+        print(f"{step}: {time}; {memory}; peak {large.peak_mib:.0f} MiB")
+    ratios = [usage["merge", folder].seconds / usage["json", folder].seconds for folder in folders]
+    print(f"reading and merging the files takes {ratios[0]:.1f}x and {ratios[1]:.1f}x what json.load takes")
     small, large = ((folder / "cluster.json").stat().st_size for folder in folders)
     print(f"each further host adds {(large - small) / (SIZES[1] - SIZES[0]):.0f} bytes")
 
 
 def paths(pattern):
+    """Print the time of `path` between hosts, beside networkx's Dijkstra on the same graph."""
     for fabric in (None, "rail"):
         t = topology.multiply(pattern, 1024, fabric=fabric)
-        graph, generator = topology.to_networkx(t), random.Random(0)
-        pairs = [
-            [f"{host.name}/gpu{generator.randrange(8)}" for host in generator.sample(t.hosts, 2)] for _ in range(20)
-        ]
+        graph = topology.to_networkx(t)
+        generator = random.Random(0)
+        pairs = []
+        for _ in range(20):
+            hosts = generator.sample(t.hosts, 2)
+            pairs.append([f"{host.name}/gpu{generator.randrange(8)}" for host in hosts])
 
         def ours(t=t, pairs=pairs):
             return [topology.path(t, a, b) for a, b in pairs]
@@ -109,6 +130,7 @@ def paths(pattern):
 
 
 def against_paddle(pattern, root):
+    """Print the time to load 512 GPUs from our document, beside Paddle's from its own file."""
     from paddle.distributed.auto_parallel.static.cluster import Cluster
 
     t = topology.multiply(pattern, 64)

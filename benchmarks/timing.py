@@ -4,6 +4,7 @@ import time
 
 
 def seconds(action, repeats=1):
+    """The mean time of one call."""
     start = time.perf_counter()
     for _ in range(repeats):
         action()
@@ -11,5 +12,9 @@ def seconds(action, repeats=1):
 
 
 def best_in_turns(*measures, rounds=5):
-    """The least that each function returns."""
-    return [min(results) for results in zip(*([measure() for measure in measures] for _ in range(rounds)))]
+    """The least that each function returns, when they are called in turns for some rounds."""
+    results = [[] for _ in measures]
+    for _ in range(rounds):
+        for measure, own_results in zip(measures, results):
+            own_results.append(measure())
+    return [min(own_results) for own_results in results]

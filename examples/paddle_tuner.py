@@ -16,13 +16,13 @@ HIDDEN = 2048
 
 
 class Block(nn.Layer):
+    """A transformer's feed-forward block."""
+
     def __init__(self):
         super().__init__()
-        self.norm, self.up, self.down = (
-            nn.LayerNorm(HIDDEN),
-            nn.Linear(HIDDEN, 4 * HIDDEN),
-            nn.Linear(4 * HIDDEN, HIDDEN),
-        )
+        self.norm = nn.LayerNorm(HIDDEN)
+        self.up = nn.Linear(HIDDEN, 4 * HIDDEN)
+        self.down = nn.Linear(4 * HIDDEN, HIDDEN)
 
     def forward(self, x):
         return x + self.down(nn.functional.gelu(self.up(self.norm(x))))
@@ -36,7 +36,9 @@ cluster = to_cluster(topology.load(sys.argv[1]))
 engine = auto.Engine(model, nn.MSELoss(), paddle.optimizer.SGD(0.1), strategy=strategy, cluster=cluster)
 
 # `engine.fit` would do this and then start training, which needs the GPUs themselves.
-engine._inputs_spec, engine._labels_spec = ([paddle.static.InputSpec([16, 512, HIDDEN], "float32", n)] for n in "xy")
+batch_shape = [16, 512, HIDDEN]
+engine._inputs_spec = [paddle.static.InputSpec(batch_shape, "float32", "x")]
+engine._labels_spec = [paddle.static.InputSpec(batch_shape, "float32", "y")]
 engine._build("train")
 engine._plan("train")
 print("chosen meshes:", [mesh.shape for mesh in engine._dist_contexts["train"]._process_meshes])

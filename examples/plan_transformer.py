@@ -6,48 +6,82 @@ This is a small planner: it leaves out attention's scores, and overlaps nothing.
 
 import sys
 from itertools import product
+from typing import NamedTuple
 
 import topology
 
-LAYERS, HIDDEN, MICRO_BATCH_TOKENS, MICRO_BATCHES = 32, 5120, 4096, 8
+LAYERS = 32
+HIDDEN = 5120
+MICRO_BATCH_TOKENS = 4096
+MICRO_BATCHES = 8
 PARAMETERS = LAYERS * 12 * HIDDEN**2
 BYTES_PER_PARAMETER = 16  # bf16 weights and gradients, and Adam's fp32 state
 ACTIVATION_BYTES = 2 * MICRO_BATCH_TOKENS * HIDDEN
 
 
+class Plan(NamedTuple):
+    """A split into data, tensor and pipeline parallelism, and the time of one training step with it."""
+
+    time_us: float
+    dp: int
+    tp: int
+    pp: int
+
+
+def layer_forward_us(gpu, tp):
+    """The time of one layer's four matmuls on one micro-batch, when `tp` GPUs share them."""
+    weight_shapes = [
+        (3 * HIDDEN // tp, HIDDEN),  # queries, keys and values
+        (HIDDEN, HIDDEN // tp),  # attention's output
+        (4 * HIDDEN // tp, HIDDEN),  # the MLP's way up
+        (HIDDEN, 4 * HIDDEN // tp),  # and down
+    ]
+    return sum(topology.matmul_time_us(gpu, MICRO_BATCH_TOKENS, n, k) for n, k in weight_shapes)
+
+
 def step_us(t, gpu, dp, tp, pp):
-    micro_batches, layers = MICRO_BATCHES // dp, LAYERS // pp
+    """The time of one training step, with the ranks placed to suit its traffic."""
+    micro_batches = MICRO_BATCHES // dp
+    layers_per_stage = LAYERS // pp
     gradient_bytes = 2 * PARAMETERS // (tp * pp)
-    traffic = {"pp": 2 * micro_batches * ACTIVATION_BYTES, "dp": gradient_bytes}
-    traffic["tp"] = 4 * layers * micro_batches * ACTIVATION_BYTES
+    traffic = {
+        "pp": 2 * micro_batches * ACTIVATION_BYTES,
+        "dp": gradient_bytes,
+        "tp": 4 * layers_per_stage * micro_batches * ACTIVATION_BYTES,
+    }
     placement = topology.place(t, {"pp": pp, "dp": dp, "tp": tp}, traffic)
 
-    def collective(op, size_bytes, axis):
+    def collective_us(op, size_bytes, axis):
         return topology.collective_time_us(t, op, size_bytes, groups=placement.groups(axis))
 
-    shapes = (3 * HIDDEN // tp, HIDDEN), (HIDDEN, HIDDEN // tp), (4 * HIDDEN // tp, HIDDEN), (HIDDEN, 4 * HIDDEN // tp)
-    forward = sum(topology.matmul_time_us(gpu, MICRO_BATCH_TOKENS, n, k) for n, k in shapes)
-    layer = 3 * forward + 4 * collective("all_reduce", ACTIVATION_BYTES, "tp")  # backward is twice forward
-    stage = layers * layer + 2 * collective("sendrecv", ACTIVATION_BYTES, "pp")
-    return (micro_batches + pp - 1) * stage + collective("all_reduce", gradient_bytes, "dp")
+    compute_us = 3 * layer_forward_us(gpu, tp)  # backward is twice forward
+    layer_us = compute_us + 4 * collective_us("all_reduce", ACTIVATION_BYTES, "tp")
+    stage_us = layers_per_stage * layer_us + 2 * collective_us("sendrecv", ACTIVATION_BYTES, "pp")
+    pipeline_us = (micro_batches + pp - 1) * stage_us  # with the bubble of filling and draining it
+    return pipeline_us + collective_us("all_reduce", gradient_bytes, "dp")
 
 
-def ranked_splits(t):
-    gpu = t.host(t.ranks[0].host).layout.gpu_by_id[t.ranks[0].gpu]
-    room = 0.8 * topology.limits(gpu).memory_bytes
-    splits = (
-        (dp, tp, pp)
-        for dp, tp, pp in product((1, 2, 4, 8), repeat=3)
-        if dp * tp * pp == len(t.ranks) and PARAMETERS * BYTES_PER_PARAMETER / (tp * pp) < room
-    )
-    return sorted((step_us(t, gpu, *split), split) for split in splits)
+def ranked_plans(t):
+    """Every split that uses all the ranks and fits in their memory, the fastest first."""
+    first_rank = t.ranks[0]
+    gpu = t.host(first_rank.host).layout.gpu_by_id[first_rank.gpu]
+    usable_bytes = 0.8 * topology.limits(gpu).memory_bytes
+    plans = []
+    for dp, tp, pp in product((1, 2, 4, 8), repeat=3):
+        needed_bytes = PARAMETERS * BYTES_PER_PARAMETER / (tp * pp)
+        if dp * tp * pp == len(t.ranks) and needed_bytes < usable_bytes:
+            plans.append(Plan(step_us(t, gpu, dp, tp, pp), dp, tp, pp))
+    return sorted(plans)
 
 
-clusters = {name: topology.load(name) for name in sys.argv[1:]} or {
-    "NVSwitch box": topology.synthesize("H100-SXM", wiring="switch"),
-    "PCIe box": topology.synthesize("H100-SXM", wiring="pcie"),
-}
+if len(sys.argv) > 1:
+    clusters = {file: topology.load(file) for file in sys.argv[1:]}
+else:
+    clusters = {
+        "NVSwitch box": topology.synthesize("H100-SXM", wiring="switch"),
+        "PCIe box": topology.synthesize("H100-SXM", wiring="pcie"),
+    }
 for name, cluster in clusters.items():
     print(name)
-    for time_us, (dp, tp, pp) in ranked_splits(cluster)[:3]:
-        print(f"  dp={dp} tp={tp} pp={pp}: {time_us / 1000:,.0f} ms a step")
+    for plan in ranked_plans(cluster)[:3]:
+        print(f"  dp={plan.dp} tp={plan.tp} pp={plan.pp}: {plan.time_us / 1000:,.0f} ms a step")

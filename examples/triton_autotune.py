@@ -8,10 +8,11 @@ import triton.language as tl
 
 import topology
 
-configs = [
-    triton.Config({"BM": t.block_m, "BN": t.block_n, "BK": t.block_k}, num_warps=t.num_warps, num_stages=t.num_stages)
-    for t in topology.candidate_tiles()
-]
+configs = []
+for tile in topology.candidate_tiles():
+    blocks = {"BM": tile.block_m, "BN": tile.block_n, "BK": tile.block_k}
+    configs.append(triton.Config(blocks, num_warps=tile.num_warps, num_stages=tile.num_stages))
+
 # Leave out the GPU and the dtype, and they are taken from this machine and the kernel's first tensor.
 pruning = topology.prune_configs_by("H100-SXM", sizes=("m", "n", "k"), blocks=("BM", "BN", "BK"), dtype="bf16", top_k=5)
 
@@ -19,6 +20,7 @@ pruning = topology.prune_configs_by("H100-SXM", sizes=("m", "n", "k"), blocks=("
 @triton.autotune(configs, key=["m", "n", "k"], prune_configs_by=pruning)
 @triton.jit
 def matmul(x, w, y, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """y = x @ w.T, where each program computes one BM x BN block of y."""
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     total = tl.zeros((BM, BN), tl.float32)
