@@ -32,7 +32,7 @@ def modules_with_examples():
             yield pytest.param(name, marks=pytest.mark.full) if name in NEED_TORCH else name
 
 
-@pytest.mark.parametrize("name", modules_with_examples())
+@pytest.mark.parametrize("name", list(modules_with_examples()))
 def test_the_examples_run(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)

@@ -180,7 +180,7 @@ def test_it_is_merged_and_routed(pair):
 def test_its_links_are_not_relayed_unless_its_link_type_says_so(read, monkeypatch):
     ring = acme_smi(links=lambda a, b: 3 if (b - a) % 2 else 0)
     assert path(read(board(), ring), 0, 2).kind == "SYS"
-    monkeypatch.setitem(VENDORS, "acme", replace(VENDORS["acme"], link_types=(replace(WARP, relays=True),)))
+    monkeypatch.setitem(VENDORS, "acme", replace(VENDORS["acme"], link_types=(WARP._replace(relays=True),)))
     assert path(read(board(), ring), 0, 2)[:2] == ("WARP", 120)
 
 

@@ -50,12 +50,13 @@ class _Version(argparse.Action):
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    """The parser of all commands, with the arguments of the chosen one alone."""
+    """The parser of the chosen command. Without one, it lists them all."""
     # No abbreviations: each would be a flag that could never be taken back.
     parser = argparse.ArgumentParser(prog="gputopo", description="What a GPU cluster really is.", allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name in [chosen] if chosen and chosen in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
         command = commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
@@ -128,8 +129,11 @@ def _report_bug() -> int:
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
     """The process's entry point."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if arguments and arguments[0] == "detect" and hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it
+    if arguments and arguments[0] == "detect":
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it
+        # In search of plug-ins, pydantic would read every installed package's metadata, once for each rank.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.set_threshold(200_000)  # most of a short run is imports, which leave no garbage
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from topology.cli import inputs
 from topology.cli.messages import say, with_progress
 from topology.cluster.merge import merge
-from topology.model.cabling import short_name
 from topology.model.document import Topology, require_complete, with_hosts
 from topology.model.host import UNNAMED
+from topology.model.names import short_name
 from topology.model.storage import chunks
 from topology.render.plain import counted
 

@@ -21,6 +21,7 @@ from topology.model.vendor_table import VendorFacts, known_vendors
 
 _MAX_FILE_BYTES = 16 << 20
 _MOST_SUGGESTIONS = 4
+_WORD = re.compile("[a-z0-9]+")
 # What only the model of Triton kernels needs, and few sites know. A new architecture has its nearest relative's.
 _KERNEL_FIELDS = (
     "wave_size",
@@ -90,7 +91,7 @@ def _vendor_by_pattern(arch: str) -> str | None:
 
 def _plain(name: str) -> str:
     """A name in the form that lookups compare. Old drivers leave the vendor out, and people vary case and dashes."""
-    words = re.findall(r"[a-z0-9]+", name.lower())
+    words = _WORD.findall(name.lower())
     prefixes = _name_prefixes(known_vendors())
     while len(words) > 1 and words[0] in prefixes:
         del words[0]

@@ -8,10 +8,9 @@ from topology.host.lost_gpus import account_for_lost_gpus
 from topology.host.numbering import in_order, number_gpus, warn_of_gaps
 from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
-from topology.model.cabling import short_name
 from topology.model.devices import Partition
 from topology.model.errors import TopologyError
-from topology.model.names import natural_order
+from topology.model.names import natural_order, short_name
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import VENDORS
 

@@ -1,26 +1,17 @@
 """Which switch each NIC is plugged into: the join of a document's hosts with its fabric."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from topology.model.document import Topology
 from topology.model.fabric import Fabric, Port
 from topology.model.host import Host
-from topology.model.names import natural_order
+from topology.model.names import natural_order, short_name
 
 ASSUMED_NETWORK = "network"
 """The one non-blocking switch that stands in where no fabric is given."""
 
 _ASSUMED_PORT = Port(switch=ASSUMED_NETWORK)
-_IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
-
-
-def short_name(name: str) -> str:
-    """A host name without its domain, in lower case."""
-    if _IP_ADDRESS.fullmatch(name):  # Kubernetes may name a node by its address, which has no short form
-        return name
-    return name.partition(".")[0].lower()
 
 
 def match_names(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:

@@ -201,8 +201,8 @@ def make_host(whole: Layout, **own: Any) -> Host:
         whole: A layout whose devices still carry their UUIDs and other state.
         **own: The other fields of `Host`, such as `name`.
     """
-    blank_gpu_state = dict(GpuState())
-    blank_nic_state = dict(NicState())
+    blank_gpu_state = _defaults(GpuState)
+    blank_nic_state = _defaults(NicState)
     gpus = [gpu.replace(partition_uuids=_partition_uuids(gpu)) for gpu in whole.gpus]
 
     shared_gpus = []
@@ -217,6 +217,10 @@ def make_host(whole: Layout, **own: Any) -> Host:
         "nic_states": _states(whole.nics, blank_nic_state),
     }
     return Host.model_validate(fields | own)
+
+
+def _defaults(record: type[Record]) -> dict[str, Any]:
+    return {name: field.default for name, field in record.model_fields.items()}
 
 
 def _partition_uuids(gpu: Gpu) -> tuple[str | None, ...]:

@@ -4,7 +4,6 @@ The rest of the package asks this table what a link is like, and names no vendor
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,8 +20,7 @@ class SwitchType(NamedTuple):
     label: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class LinkType:
+class LinkType(NamedTuple):
     """What all links of one kind have in common.
 
     Attributes:

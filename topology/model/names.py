@@ -4,14 +4,22 @@ import re
 from collections.abc import Sequence
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
+_IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 # Control characters, the marks that reverse the direction of writing, and lone surrogates.
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts node9 before node10."""
     parts = _DIGITS.split(name)  # text at the even positions, and numbers at the odd ones
     return tuple(int(part) if position % 2 else part for position, part in enumerate(parts)), name
+
+
+def short_name(name: str) -> str:
+    """A host name without its domain, in lower case."""
+    if _IP_ADDRESS.fullmatch(name):  # Kubernetes may name a node by its address, which has no short form
+        return name
+    return name.partition(".")[0].lower()
 
 
 def name_some(names: Sequence[str], most: int = 5) -> str:
@@ -25,4 +33,6 @@ def printable(text: object) -> str:
 
     Names come from the input, and must not move a terminal's cursor or start a line of their own.
     """
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    if str(text).isprintable():
+        return str(text)
+    return re.sub(_CONTROL, lambda found: found[0].encode("unicode_escape").decode(), str(text))

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from contextlib import suppress
 
 from topology.system.deadline import Deadline
 from topology.system.interface import HUNG, Answer, Library
@@ -35,11 +34,13 @@ class Gateway:
             return self._hung
         self._questions.put((call, arguments))
         for wait_s in self._deadline.slices():
-            with suppress(queue.Empty):
+            try:
                 answer = self._answers.get(timeout=wait_s)
-                if isinstance(answer, Exception):
-                    raise answer
-                return answer
+            except queue.Empty:
+                continue
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
         about = f" about GPU {arguments[0]}" if arguments else ""
         self._hung = Answer(HUNG, f"{self._label} did not answer the {call} call{about} in time")
         return self._hung

@@ -5,7 +5,7 @@ Whatever a vendor leaves out is not done for it. It inherits no rule of another 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topology.model.vendor_table import VendorFacts
@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 def deferred(name: str) -> Callable[..., Any]:
     """The function "module:function", imported when it is first called, since every rank pays for start-up."""
 
+    module, _, function = name.partition(":")
+
     def call(*arguments: object) -> Any:
-        return resolve_name(name)(*arguments)
+        return getattr(import_module(module), function)(*arguments)
 
     return call
 
@@ -83,7 +85,7 @@ def _never(_: object) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Vendor(VendorFacts):
     """A maker of GPUs: the plain data of `VendorFacts`, and how its hardware is found, wired, selected and judged.
 

@@ -8,7 +8,7 @@ from topology.model.link_types import LinkType
 from topology.sources.facts import DeviceFacts, GpuFacts, Pair
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class GpuSwitch:
     """The switches that join some GPUs, as one node. It is `inferred` where no source showed it as such."""
 

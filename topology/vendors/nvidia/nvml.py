@@ -287,6 +287,8 @@ def _count_far_ends(device: _Device, gpu_addresses: set[str], lost_addresses: se
     if not device.active_links:
         return far_ends
     all_switched = device.field(_SWITCH_LINKS) == len(device.active_links)
+    if all_switched and device.get("link_remote_type", device.active_links[0]) == _REMOTE_SWITCH:
+        return Counter(switch=len(device.active_links))  # two answers agree, so the other links need not be asked
     for link in device.active_links:
         remote_type = device.get("link_remote_type", link)
         reported_as_gpu = remote_type == _REMOTE_GPU
