@@ -37,7 +37,7 @@ benchmarks: $(VENV)/.dev
 	for name in startup scale planning fit_matmul fit_collectives; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 schemas: $(VENV)/.base
-	$(BIN)/gputopo schema >schemas/gputopo-1.json
+	$(BIN)/gputopo schema >schemas/gputopo-2.json
 
 clean:
 	rm -rf $(VENV) $(PADDLE2) build dist *.egg-info

@@ -38,7 +38,7 @@ def test_alike_hosts_share_one_layout(cluster, write):
 
 
 def test_the_published_schema_is_current_and_accepts_documents(cluster):
-    published = json.loads((ROOT / "schemas/gputopo-1.json").read_text())
+    published = json.loads((ROOT / "schemas/gputopo-2.json").read_text())
     assert published == json_schema(), "run `make schemas`"
     jsonschema.validate(json.loads(dumps(cluster)), published)
 
@@ -60,7 +60,7 @@ def test_unknown_keys_are_tolerated(cluster, write):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "upgrade gputopo"),
+        ('"version": 1', '"version": 99', "upgrade gputopo"),
         ("]\n}", "", "not a whole JSON document"),
         ('"name":"n1"', '"name":"n0"', "two hosts are called n0"),
         ('"layout":"', '"layout":"x', "which the document lacks"),

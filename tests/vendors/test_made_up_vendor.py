@@ -254,6 +254,6 @@ def test_only_its_documents_need_a_later_version(pair, tmp_path, monkeypatch):
     topology.save(topology.synthesize("H100-SXM"), tmp_path / "nvidia.json")
     assert topology.load(tmp_path / "acme.json") == pair
     monkeypatch.delitem(VENDORS, "acme")
-    assert topology.load(tmp_path / "nvidia.json").version == 1
-    with pytest.raises(TopologyError, match="version 2 is newer than 1; upgrade"):
+    assert (topology.load(tmp_path / "nvidia.json").version, pair.version) == (1, 2)
+    with pytest.raises(TopologyError, match="'acme' is not one of nvidia, amd"):
         topology.load(tmp_path / "acme.json")

@@ -16,7 +16,8 @@ from topology.model.layout import Layout
 from topology.model.names import name_some
 from topology.model.ranks import Rank, name_spans, ranks_of
 from topology.model.record import Record
-from topology.model.vocabulary import FIRST_VERSION, Version
+from topology.model.versions import FIRST_VERSION, version_of_fields
+from topology.model.vocabulary import Version
 
 MAX_WORLD_SIZE = 1 << 24
 _RECENT_LAYOUTS_KEPT = 16
@@ -179,13 +180,15 @@ def assemble(hosts: Iterable[Host], **fields: Any) -> Topology:
         if shared_layout is not host.layout:
             host = host.replace(layout=shared_layout)
         sharing_hosts.append(host)
-    version = format_version(layouts.values())
-    return Topology.model_construct(version=version, layouts=layouts, hosts=tuple(sharing_hosts), **fields)
+    t = Topology.model_construct(layouts=layouts, hosts=tuple(sharing_hosts), **fields)
+    return t.replace(version=format_version(t))
 
 
-def format_version(layouts: Iterable[Layout]) -> int:
-    """The oldest version of the document that can hold these layouts."""
-    return max((layout.format_version for layout in layouts), default=FIRST_VERSION)
+def format_version(t: Topology) -> int:
+    """The oldest version of the format that can hold this document."""
+    # Hosts share their layouts, each of which remembers its own version.
+    beside_layouts = version_of_fields(t, skip=("layouts", "layout"))
+    return max([beside_layouts, *(layout.format_version for layout in t.layouts.values())])
 
 
 def with_hosts(t: Topology, hosts: Iterable[Host]) -> Topology:

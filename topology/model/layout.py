@@ -10,6 +10,7 @@ from pydantic import NonNegativeFloat, model_validator
 from topology.model.devices import Cpu, Gpu, Nic
 from topology.model.link_types import link_type, switch_types
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
+from topology.model.versions import version_of_fields
 from topology.model.vocabulary import LinkKind, NodeKind, version_needed
 
 
@@ -176,7 +177,7 @@ class Layout(Record):
         """The first version of the document that can hold this layout."""
         vendors = {gpu.vendor for gpu in self.gpus}
         link_kinds = {link.kind for link in self.links}
-        return version_needed(vendors, link_kinds)
+        return max(version_needed(vendors, link_kinds), version_of_fields(self))
 
     def hides_links(self, gpus: Iterable[str]) -> bool:
         """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""

@@ -139,7 +139,7 @@ def _check_header(data: object, origin: str) -> None:
 
 def chunks(t: Topology) -> Iterator[str]:
     """A document's JSON text in pieces, so that a large one is never held whole."""
-    version = format_version(t.layouts.values())
+    version = format_version(t)
     yield f'{{\n"format": "gputopo",\n"version": {version}'
 
     # These two follow from the rest. They are written for other readers, and ignored by ours.

@@ -1,8 +1,4 @@
-"""The stored words that vendors can add to, and the version of the document that each word needs.
-
-A document that uses only the words of version 1 is written as version 1. So an older installation either reads a
-file whole, or asks to be upgraded.
-"""
+"""The stored words that vendors can add to, and the version of the document that each word needs."""
 
 from collections.abc import Callable, Collection
 from typing import Annotated, Any
@@ -12,8 +8,8 @@ from pydantic_core import CoreSchema, core_schema
 
 from topology.model.link_types import link_types, switch_types
 from topology.model.vendor_table import known_vendors
+from topology.model.versions import FIRST_VERSION, NEWEST_VERSION
 
-FIRST_VERSION = 1
 _PCIE_NODE_KINDS = ("cpu", "host_bridge", "pcie_switch", "card", "pcie_unknown")
 
 
@@ -37,7 +33,7 @@ class _OneOf:
 
 def readable_versions() -> range:
     """The versions of the document that this installation can read."""
-    newest = max(vendor.format_version for vendor in known_vendors())
+    newest = max(NEWEST_VERSION, *(vendor.format_version for vendor in known_vendors()))
     return range(FIRST_VERSION, newest + 1)
 
 
