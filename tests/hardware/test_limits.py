@@ -4,7 +4,7 @@ import paddle
 import pytest
 
 from tests.support.fakes import clean_environment, gputopo
-from topology import Gpu, TopologyError, limits, matmul_time_us
+from topology import Gpu, TopologyError, TopologyWarning, limits, matmul_time_us
 from topology.hardware.catalogue import architecture, catalogue, identify
 from topology.hardware.peaks import derived_peaks, rates_from_clocks, tensor_ops
 
@@ -123,6 +123,13 @@ def test_a_site_adds_an_architecture_from_which_a_new_gpus_rates_are_derived(mon
     unlisted = Gpu(id="gpu0", vendor="nvidia", arch="sm_130", sm_count=100, max_sm_mhz=2000)
     assert derived_peaks(unlisted).tensor_tflops["bf16"] == pytest.approx(100 * 2000e6 * 8192 / 1e12, abs=0.5)
     assert matmul_time_us("X2", 8192, 8192, 8192) > 2 * 8192**3 / 1600e6
+
+
+def test_a_mistyped_generation_is_named(monkeypatch, write):
+    site = {"architectures": [{"arch": "sm_90", "generation": "Hopper"}]}
+    monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps(site))))
+    with pytest.warns(TopologyWarning, match="'Hopper' is none of .*hopper"):
+        limits("H100-SXM")
 
 
 def test_specs_prints_a_models_limits():

@@ -7,8 +7,10 @@ from dataclasses import replace
 import pytest
 
 import topology
+from tests.support.fakes import clean_environment, gputopo
 from tests.support.sysfs import Sysfs
 from topology import TopologyError, cli, export, path
+from topology.host.precedence import trust
 from topology.model.link_types import LinkType, SwitchType
 from topology.sources.facts import Facts, GpuFacts, Pair
 from topology.system.interface import OK, Answer, Library
@@ -249,11 +251,19 @@ def test_it_has_no_health_rule_but_its_own(read, monkeypatch):
     assert [(finding.rule, finding.device) for finding in topology.check(faulty)] == [("warp-down", "gpu0")]
 
 
-def test_only_its_documents_need_a_later_version(pair, tmp_path, monkeypatch):
+def test_only_its_documents_need_a_later_version(pair, tmp_path):
     topology.save(pair, tmp_path / "acme.json")
     topology.save(topology.synthesize("H100-SXM"), tmp_path / "nvidia.json")
     assert topology.load(tmp_path / "acme.json") == pair
-    monkeypatch.delitem(VENDORS, "acme")
     assert (topology.load(tmp_path / "nvidia.json").version, pair.version) == (1, 2)
-    with pytest.raises(TopologyError, match="'acme' is not one of nvidia, amd"):
-        topology.load(tmp_path / "acme.json")
+    refusal = gputopo("show", tmp_path / "acme.json", env=clean_environment()).stderr
+    assert "'acme' is not one of nvidia, amd" in refusal
+
+
+def test_a_source_that_it_does_not_rank_is_trusted_least():
+    assert trust("acme-other-tool") > max(trust("sysfs"), trust("report"))
+
+
+def test_a_link_type_that_no_route_would_take_is_refused():
+    with pytest.raises(TopologyError, match="warp needs a route_kind"):
+        replace(ACME, link_types=(WARP._replace(route_kind=None),))

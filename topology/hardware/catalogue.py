@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from topology.hardware.datasheets import Architecture, Product
 from topology.model.encoding import decode
-from topology.model.errors import TopologyError
+from topology.model.errors import TopologyError, warn
 from topology.model.files import read_file
 from topology.model.record import Record, first_fault
 from topology.model.vendor_table import VendorFacts, known_vendors
@@ -154,12 +154,20 @@ class _Tables:
         if not isinstance(data, dict) or data.keys() - {"sources", "architectures", "products"}:
             raise ValueError('expected an object with "products" or "architectures"')
         for entry in _entries(data, "architectures", "arch"):
+            if from_site:
+                self._warn_of_unknown_generation(entry)
             self._add_architecture(entry)
         products = _entries(data, "products", "key")
         for entry in products:
             self._add_product(entry, from_site)
         if from_site:
             self._take_names(products)
+
+    def _warn_of_unknown_generation(self, entry: dict[str, Any]) -> None:
+        known = list(dict.fromkeys(arch.generation for arch in self.architectures.values()))
+        if entry.get("generation") and entry["generation"] not in known:
+            cause = f"{entry['arch']}'s generation {entry['generation']!r} is none of {', '.join(known)}"
+            warn(f"{cause}, so its costs borrow another generation's parameters")
 
     def _add_architecture(self, entry: dict[str, Any]) -> None:
         key = _plain(str(entry["arch"]))

@@ -39,7 +39,8 @@ def _order(vendors: tuple[Vendor, ...], field: str) -> list[str]:
 
 def trust(source: str, field: str = "") -> int:
     """A source's place in the order of trust, for one field or in general. Lower is better."""
-    return _order(tuple(VENDORS.values()), field).index(source)
+    order = _order(tuple(VENDORS.values()), field)
+    return order.index(source) if source in order else len(order)
 
 
 def best_values(claims: Iterable[tuple[str, Mapping[str, Any]]]) -> dict[str, Any]:

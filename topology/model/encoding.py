@@ -21,7 +21,10 @@ def decode(content: bytes, origin: str) -> str:
     # It must not trust an XML declaration either, which stays when a shell saves the file in another encoding.
     match = from_bytes(content.replace(b"\x1b", b" "), cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None or _is_damaged_utf8(content, match.encoding):
-        raise EncodingError(f"{origin}: not text in any one encoding (binary, cut off or mixed); save it as UTF-8")
+        raise EncodingError(
+            f"{origin}: not text in any one encoding of UTF-8, UTF-16 and Windows-1252 "
+            "(it is binary, cut off, mixed or in another); save it as UTF-8"
+        )
     return content.decode(match.encoding, "replace").removeprefix("\ufeff")
 
 

@@ -20,7 +20,7 @@ from topology.routing.paths import path_in_domain
 from topology.routing.switches import Switches
 
 # These bound the table of ways between leaves, in a large fabric where hardly any two leaves are cabled alike.
-_MOST_LEAF_PAIRS = 100_000
+_MOST_LEAF_PAIRS = 300_000
 _MOST_CABLES_SEARCHED = 10_000_000
 
 

@@ -40,6 +40,11 @@ class Pods:
         leaves = self._leaves_in_use(t)
         self._chains: dict[str, list[Pod]] = {leaf: [] for leaf in leaves}
 
+        self._climb(leaves)
+
+    def _climb(self, leaves: list[str]) -> None:
+        """Add a pod to every leaf's chain for each tier. A tier's uplinks join its pods into those of the next."""
+        # The pod of every switch that has been reached so far. At first, each leaf is a pod by itself.
         pod_of = {leaf: leaf for leaf in leaves}
         for number, tier in enumerate(walk_tiers(self._switches, leaves)):
             rising = self._without_dead_ends(tier.rising, pod_of)
@@ -117,6 +122,7 @@ def _joined(pod_of: dict[str, str], uplinks: Sequence[Hop]) -> dict[str, str]:
     graph.add_edges_from((hop.start, hop.end) for hop in uplinks)
     joined: dict[str, str] = {}
     for members in networkx.connected_components(graph):
+        # A pod is named after one of the switches that were just reached, or else keeps the name of one of its parts.
         highest = [switch for switch in members if switch not in pod_of]
         if not highest:
             highest = [switch for switch in members if pod_of[switch] == switch]

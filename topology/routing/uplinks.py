@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
-from topology.model.fabric import Fabric, Port
+from topology.model.fabric import Cable, Fabric, Port
 from topology.model.host import Host
 from topology.routing.nics import NicChoice
 from topology.routing.switches import Switches
@@ -18,37 +18,44 @@ def with_uplink_rates(t: Topology, oversubscription: float) -> Fabric:
     The fabric may hold more hosts than the document, which are taken to be like the document's.
     """
     assert t.fabric
-    cabling = t.derive(Cabling)
-    usual_port_gbit_s = max(_sent_per_port(host, cabling.ports(host)) for host in t.hosts)
-    to_pass_up: dict[str, float] = defaultdict(float)  # Gbit/s, by switch
-    for port in t.fabric.ports:
-        to_pass_up[port.switch] += (port.rate_gbit_s or usual_port_gbit_s) / oversubscription
-
     cables = list(t.fabric.cables)
+    to_pass_up = _leaves_uplink_gbit_s(t, oversubscription)
     positions: dict[frozenset[str], list[int]] = defaultdict(list)
     for position, cable in enumerate(cables):
         positions[frozenset((cable.a, cable.b))].append(position)
 
     for tier in walk_tiers(t.derive(Switches), leaves=list(to_pass_up)):
-        uplink_count: Counter[str] = Counter()
+        uplinks = []
         for hop in tier.rising:
-            uplink_count[hop.start] += len(positions[frozenset((hop.start, hop.end))])
-        for hop in tier.rising:
-            share = to_pass_up[hop.start] / uplink_count[hop.start]
-            for position in positions[frozenset((hop.start, hop.end))]:
-                if cables[position].rate_gbit_s is None and share:
-                    cables[position] = cables[position].replace(rate_gbit_s=share, basis="assumed")
-                to_pass_up[hop.end] += cables[position].rate_gbit_s or 0
+            uplinks += [(hop, position) for position in positions[frozenset((hop.start, hop.end))]]
+        uplink_count = Counter(hop.start for hop, _ in uplinks)
+        for hop, position in uplinks:
+            cables[position] = _with_rate(cables[position], to_pass_up[hop.start] / uplink_count[hop.start])
+            to_pass_up[hop.end] += cables[position].rate_gbit_s or 0
 
-    # In a tree of uneven depth, some cables join two switches of one tier.
-    for position, cable in enumerate(cables):
-        rate = to_pass_up[cable.a] or to_pass_up[cable.b]
-        if cable.rate_gbit_s is None and rate:
-            cables[position] = cable.replace(rate_gbit_s=rate, basis="assumed")
-
-    if tuple(cables) == t.fabric.cables:
+    # In a tree of uneven depth, some cables join two switches of one tier, and so have no rate yet.
+    rated = tuple(_with_rate(cable, to_pass_up[cable.a] or to_pass_up[cable.b]) for cable in cables)
+    if rated == t.fabric.cables:
         return t.fabric
-    return t.fabric.replace(cables=tuple(cables), assumptions={"oversubscription": f"{oversubscription:g}"})
+    return t.fabric.replace(cables=rated, assumptions={"oversubscription": f"{oversubscription:g}"})
+
+
+def _with_rate(cable: Cable, gbit_s: float) -> Cable:
+    """The cable with this assumed rate, unless it has one or this is 0."""
+    if cable.rate_gbit_s is None and gbit_s:
+        return cable.replace(rate_gbit_s=gbit_s, basis="assumed")
+    return cable
+
+
+def _leaves_uplink_gbit_s(t: Topology, oversubscription: float) -> dict[str, float]:
+    """What each leaf passes up. Any other switch has 0."""
+    assert t.fabric
+    cabling = t.derive(Cabling)
+    usual_port_gbit_s = max(_sent_per_port(host, cabling.ports(host)) for host in t.hosts)
+    gbit_s: dict[str, float] = defaultdict(float)
+    for port in t.fabric.ports:
+        gbit_s[port.switch] += (port.rate_gbit_s or usual_port_gbit_s) / oversubscription
+    return gbit_s
 
 
 def _sent_per_port(host: Host, ports: dict[str, Port]) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from topology.model.errors import TopologyError
 from topology.model.vendor_table import VendorFacts
 from topology.vendors.runtime import Runtime
 
@@ -119,6 +120,11 @@ class Vendor(VendorFacts):
     switch_reduces: Callable[[str | None], bool] = _never
     health: "Callable[[], HealthRules] | None" = None
     sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
+
+    def __post_init__(self) -> None:
+        for link_type in self.link_types:
+            if not link_type.route_kind:
+                raise TopologyError(f"the link type {link_type.kind} needs a route_kind, or no route would take it")
 
     def variables(self) -> tuple[str, ...]:
         """All its environment variables that detection may read, and that a capture may therefore hold."""

@@ -67,7 +67,7 @@ class _Share(NamedTuple):
 
     endpoint: _Endpoint
     nic: str
-    size: float
+    size_bytes: float
 
 
 class Transfers:
@@ -104,9 +104,9 @@ class Transfers:
                 self._add_transfer(border, transfer, 1 / len(stripes))
 
         spread: Loads = {}
-        sizes = [island.ranks for island in group.islands]
-        sent = self._all_to_all(endpoints, sizes, sending=True)
-        received = self._all_to_all(endpoints, sizes, sending=False)
+        rank_counts = [island.ranks for island in group.islands]
+        sent = self._all_to_all(endpoints, rank_counts, sending=True)
+        received = self._all_to_all(endpoints, rank_counts, sending=False)
         self._add_shares(spread, sent, received, sending=True)
         self._add_shares(spread, received, sent, sending=False)
         return TransferLoads(ring, spread, border, tiers, round(detour_us, 3))
@@ -205,23 +205,23 @@ class Transfers:
         return self._resources[key]
 
     def _all_to_all(
-        self, islands: Sequence[list[_Endpoint]], sizes: Sequence[int], sending: bool
+        self, islands: Sequence[list[_Endpoint]], rank_counts: Sequence[int], sending: bool
     ) -> list[list[_Share]]:
         """By island, what each endpoint sends through each NIC, or what it receives.
 
         The NIC that an endpoint uses for a peer depends only on the attachments of both. So peers are counted by
         their attachments, of which even a large cluster has few, and not visited one by one.
         """
-        by_island = [_ranks_by_attachments(island, size) for island, size in zip(islands, sizes)]
+        by_island = [_ranks_by_attachments(island, count) for island, count in zip(islands, rank_counts)]
         everyone: dict[Attachments, float] = defaultdict(float)
         for ranks in by_island:
             for attachments, count in ranks.items():
                 everyone[attachments] += count
         to_everyone = {own: self._peers_by_option(own, everyone, sending) for own in everyone}
-        size_per_pair = 1 / (max(sizes) * (sum(sizes) - max(sizes)))
+        bytes_per_pair = 1 / (max(rank_counts) * (sum(rank_counts) - max(rank_counts)))  # the largest island sends 1
 
         shares_by_island = []
-        for island, size, ranks in zip(islands, sizes, by_island):
+        for island, rank_count, ranks in zip(islands, rank_counts, by_island):
             shares = []
             for endpoint in island:
                 own = endpoint.options.attachments
@@ -232,7 +232,7 @@ class Transfers:
                         continue
                     if option is None:
                         raise no_way_in_fabric(endpoint, self._unreachable(endpoint, island, islands))
-                    sent = size / len(island) * outside * size_per_pair
+                    sent = rank_count / len(island) * outside * bytes_per_pair
                     shares.append(_Share(endpoint, endpoint.options.nics[option], sent))
             shares_by_island.append(shares)
         return shares_by_island
@@ -271,29 +271,29 @@ class Transfers:
         direction = "up from" if sending else "down to"
         for shares, own_island in zip(ours, peers_by_island):
             for share in shares:
-                add(loads, self._host_resources(share.endpoint, share.nic, sending), share.size)
+                add(loads, self._host_resources(share.endpoint, share.nic, sending), share.size_bytes)
                 pods = self._pods_above(share)
                 top = pods[-1]  # which holds the whole subnet
                 in_subnet = all_peers[top] - own_island[top]
                 for pod in pods[:-1]:
                     outside = in_subnet - (all_peers[pod] - own_island[pod])
                     if outside > _NOTHING:
-                        add(loads, [uplink_resource(pod, direction)], share.size * outside / in_subnet)
+                        add(loads, [uplink_resource(pod, direction)], share.size_bytes * outside / in_subnet)
 
     def _by_pod(self, shares: Sequence[_Share]) -> dict[Pod, float]:
         sizes: dict[Pod, float] = defaultdict(float)
         for share in shares:
             for pod in self._pods_above(share):
-                sizes[pod] += share.size
+                sizes[pod] += share.size_bytes
         return sizes
 
     def _pods_above(self, share: _Share) -> list[Pod]:
         return self._pods.above(self._network.leaf(share.endpoint.host, share.nic))
 
 
-def _ranks_by_attachments(island: Sequence[_Endpoint], size: int) -> dict[Attachments, float]:
+def _ranks_by_attachments(island: Sequence[_Endpoint], rank_count: int) -> dict[Attachments, float]:
     """An island's traffic is striped over its endpoints, so each stands for an equal part of its ranks."""
     ranks: dict[Attachments, float] = defaultdict(float)
     for endpoint in island:
-        ranks[endpoint.options.attachments] += size / len(island)
+        ranks[endpoint.options.attachments] += rank_count / len(island)
     return ranks
