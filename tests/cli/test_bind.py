@@ -7,14 +7,28 @@ import pytest
 
 from tests.support.fakes import clean_environment, gputopo
 from tests.support.machines import H100, LOST, MIG
-from tests.support.sysfs import amd, hgx
+from tests.support.sysfs import Sysfs, amd, hgx
 from topology import TopologyWarning, binding, save, synthesize
 
 
 def test_a_rank_gets_the_cpus_and_nic_beside_its_gpu(read):
     found = binding(read(hgx(H100), H100.smi()["-L"]), 5, allowed_cpus=range(2, 6))
     assert found[1:7] == ("gpu5", None, H100.uuid(5), (4, 5), 1, ("mlx5_5",))
-    assert {"NCCL_IB_HCA": "=mlx5_5", "CUDA_VISIBLE_DEVICES": H100.uuid(5)}.items() <= found.environment.items()
+    assert {"GPUTOPO_NICS": "mlx5_5", "CUDA_VISIBLE_DEVICES": H100.uuid(5)}.items() <= found.environment.items()
+
+
+def test_all_ranks_of_a_host_get_one_list_of_its_working_nics(read):
+    t = read(hgx(H100, lambda gpu: {"up": gpu != 2}))
+    lists = {binding(t, rank).environment["NCCL_IB_HCA"] for rank in range(8)}
+    assert lists == {"=mlx5_0,mlx5_1,mlx5_3,mlx5_4,mlx5_5,mlx5_6,mlx5_7"}
+
+
+def test_no_interface_is_chosen_for_nccls_sockets(read):
+    tree = Sysfs()
+    for n in (1, 2):
+        tree.device(f"00 00:0{n}.0", "0302", "10de:2330")
+        tree.ethernet(f"00 00:1{n}.0", f"eth{n}")
+    assert [name for name in binding(read(tree), 1).environment if name.startswith("NCCL")] == []
 
 
 @pytest.mark.parametrize("wiring", ["switch", "pcie"])

@@ -1,15 +1,19 @@
 """32 real processes on four hosts. Each fault ends in the right file, or in exit 3 with the ranks named."""
 
 import json
+import os
 import signal
+import sys
 import time
 from contextlib import suppress
 
 import pytest
 
 import topology
-from tests.support.fakes import DETECT
+from tests.support.fakes import DETECT, clean_environment
+from tests.support.jobs import free_port
 from tests.support.machines import H100
+from topology.cluster.gather.stores import DirectoryStore
 
 WORLD = 32
 TIMEOUT = 35  # leaves time for 32 interpreters to start on two cores
@@ -187,3 +191,56 @@ def test_two_jobs_in_one_directory(jobs, fakes, tmp_path, ids):
         else:
             assert {(end.status, "--job-id" in end.output) for end in job.end()} == {(3, True)}
             assert not job.out.exists()
+
+
+@pytest.mark.parametrize("late", [(), (3,)])
+def test_the_survivors_of_a_hosts_writer_keep_what_was_learnt(jobs, fakes, tmp_path, late):
+    """Each host has a folder of its own, so that no other host's file can stand in."""
+    hosts = [fakes.environment(H100.but(serial=name), GPUTOPO_HOSTNAME=name) for name in "ab"]
+
+    def start(rank):
+        host = min(rank, 1)
+        env = hosts[host] | {"RANK": str(rank), "WORLD_SIZE": "4", "LOCAL_RANK": str(rank - host)}
+        options = ["--out", tmp_path / f"{host}.json", "--gather-dir", tmp_path, "--job-id", "x", "--timeout", 10]
+        return jobs.start([*DETECT, *options], env)
+
+    start(0)
+    writer = start(1)
+    Job(jobs, fakes, tmp_path).file("*.echo-1")
+    writer.kill()
+    end, *_ = jobs.wait(*map(start, (2, *late)))
+    assert (end.status, "left to rank 1" in end.output) == (3, True), end
+    assert topology.load(tmp_path / "1.json.partial").missing_ranks == (() if late else (3,))
+
+
+def test_the_others_are_told_when_rank_0_cannot_write(jobs, fakes, tmp_path):
+    job = Job(jobs, fakes, tmp_path, world=2).start(1, timeout=600)
+    job.file("mark-1")
+    env = job.hosts[0] | {"RANK": "0", "WORLD_SIZE": "2", "LOCAL_RANK": "0"}
+    jobs.start(["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *DETECT, "--out", job.out], env)
+    (end,) = job.end()
+    assert (end.status, f"rank 0 cannot write in {tmp_path}: File too large" in end.output) == (3, True), end
+
+
+def test_a_folder_that_another_user_left_is_passed_by(tmp_path, monkeypatch):
+    (tmp_path / "left").mkdir()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    DirectoryStore(tmp_path / "left").put("key", b"value")
+    assert DirectoryStore(tmp_path / "left").get("key") == b"value"
+    assert list((tmp_path / "left").iterdir()) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("library", ["torch", "paddle"])
+def test_a_store_takes_a_value_beyond_its_own_limit(jobs, library):
+    program = f"""
+import os
+from topology.cluster.gather.stores import {library}_store
+store, value = {library}_store(0, "test", 30), os.urandom(20 << 20)
+store.put("result", value)
+assert store.get("result") == value
+"""
+    port = str(free_port())
+    places = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "PADDLE_MASTER": f"127.0.0.1:{port}"}
+    (end,) = jobs.wait(jobs.start([sys.executable, "-c", program], clean_environment() | places))
+    assert end.status == 0, end

@@ -15,13 +15,13 @@ def test_every_gpu_in_every_wiring_that_it_can_have(product):
     possible = {None: True, "pcie": True, "switch": product.links and not amd, "cube": product.links >= 4}
     for wiring in (None, "switch", "mesh", "cube", "pairs", "pcie"):
         if possible.get(wiring, product.links):
-            t = loads(dumps(synthesize(product.key, hosts=2, wiring=wiring)).encode(), "synthetic")
+            t = loads(dumps(synthesize(product.key, hosts=2, gpus_per_host=8, wiring=wiring)).encode(), "synthetic")
             assert all(path(t, 0, peer).bandwidth_gbyte_s for peer in range(16))
             assert topology.collective_time_us(t, "all_reduce", 1 << 20) > 0
             assert [finding.message for finding in check(t) if finding.severity == "error"] == []
         else:
             with pytest.raises(TopologyError):
-                synthesize(product.key, wiring=wiring)
+                synthesize(product.key, gpus_per_host=8, wiring=wiring)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ HOSTILE = 'a"<b>&amp;\\\x1b[2J\n$(x)'
 
 def same_pcie_paths(before, after):
     """NVLink is left for NCCL to find, so pairs of GPUs are compared only where they have none."""
-    old, new = ({d.pci: d.id for d in (*t.hosts[0].gpus, *t.hosts[0].nics)} for t in (before, after))
+    old, new = ({d.pci: d.id for d in (*t.hosts[0].gpus, *t.hosts[0].nics) if d.pci} for t in (before, after))
     assert old.keys() == new.keys()
     for a, b in combinations(old, 2):
         was, now = path(before, old[a], old[b]), path(after, new[a], new[b])
@@ -49,7 +49,7 @@ def test_nccl_xml_keeps_to_what_nccls_parser_takes(read):
     assert all(re.fullmatch(r' *</?\w+( \w+="[^"]{0,254}"){0,16}/?>', line) for line in xml.splitlines())
     root = ElementTree.fromstring(xml)
     assert all({"busid", "class", "link_speed", "link_width"} <= pci.attrib.keys() for pci in root.iter("pci"))
-    assert root.find("cpu").attrib.items() >= {"arch": "x86_64", "familyid": "6", "affinity": "0000000f"}.items()
+    assert root.find("cpu").attrib.items() >= {"arch": "x86_64", "familyid": "6"}.items()
     assert [pci.get("busid") for pci in root.iter("pci") if pci.get("class") == "0x030200"][:2] == [
         "0001:00:00.0",
         "0002:00:00.0",

@@ -66,7 +66,7 @@ def test_unknown_keys_are_tolerated(cluster, write):
         ('"layout":"', '"layout":"x', "which the document lacks"),
         ('"b":"nvswitch0"', '"b":"nowhere"', "ends at nowhere"),
         ('"devices":["gpu0"', '"devices":["gpu9"', "mentions gpu9"),
-        ('"bandwidth_gbyte_s":450.0', '"bandwidth_gbyte_s":0', "greater than 0"),
+        ('"bandwidth_gbyte_s":450.0', '"bandwidth_gbyte_s":0', "greater than"),
         ('{"devices"', '{"rank":1,"devices"', "rank 1 appears twice"),
     ],
 )

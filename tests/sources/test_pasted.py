@@ -137,7 +137,6 @@ def test_fused_affinity_is_left_unknown_with_a_warning(read):
         ("timestamp, name, memory.total\n" + "2026/01/02 03:04:05.6, NVIDIA L4, 23034\n" * 2, "second sample"),
         ("pid, name, used_gpu_memory [MiB], gpu_uuid\n7, python3, 9 MiB, GPU-1\n", "not the output"),
         (OUTPUTS["nvlink -s"].rpartition(" <inactive>")[0], "the line is cut off"),
-        ("GPU 0: NVIDIA L40", "not the output"),
         ("Model name: Xeon 1\nSocket(s): 2\nModel name: EPYC 2\n", "two different processors"),
         ("Failed to initialize NVML: Insufficient Permissions", "input0:1: .*Insufficient Permissions"),
         ("Unable to determine the device handle for GPU0000:C2:00.0: Unknown Error", "c2:00.0"),

@@ -132,7 +132,7 @@ int nvmlDeviceGetFieldValues(device d, int count, field_value *values) {
 }
 
 #ifndef OLD_DRIVER
-NUMBER(NumGpuCores, "cores") NUMBER(MemoryBusWidth, "bus_bits")
+NUMBER(VirtualizationMode, "virtualization") NUMBER(NumGpuCores, "cores") NUMBER(MemoryBusWidth, "bus_bits")
 
 int nvmlDeviceGetGpuFabricInfo(device d, fabric_v1 *out) {
     int code = ask("fabric %s", d), used = 0;
@@ -148,6 +148,7 @@ int nvmlDeviceGetGpuFabricInfoV(device d, fabric_v2 *out) {
     int code = ask("fabric_v2");
     if (code || (code = nvmlDeviceGetGpuFabricInfo(d, &info))) return code;
     *out = (fabric_v2){.version = out->version, .status = info.status, .clique = info.clique, .state = info.state};
+    number(ask("health %s", d), &out->health);
     memcpy(out->cluster, info.cluster, 16);
     return OK;
 }

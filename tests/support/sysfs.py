@@ -57,6 +57,22 @@ class Sysfs:
         self.links[f"{folder}/device"] = device
         self.write(folder, speed=mbit_s, operstate=state)
 
+    def interface(self, device, name, mbit_s, state="up", bond=None, mode="802.3ad 4"):
+        """A network interface of the PCI device in that folder, perhaps as a member of a bond."""
+        self.links[f"/sys/class/net/{name}"] = folder = f"{device}/net/{name}"
+        self.links[f"{folder}/device"] = device
+        self.write(folder, speed=mbit_s, operstate=state)
+        if bond:
+            self.links[f"{folder}/master"] = self.links[f"/sys/class/net/{bond}"] = f"/sys/devices/virtual/net/{bond}"
+            self.write(f"/sys/devices/virtual/net/{bond}/bonding", mode=mode)
+
+    def device_nodes(self, *names):
+        """A /dev in which only these RDMA devices can be opened."""
+        self.write("/dev", null="")
+        for number, name in enumerate(names):
+            self.write("/dev/infiniband", **{f"uverbs{number}": ""})
+            self.write(f"/sys/class/infiniband_verbs/uverbs{number}", ibdev=name)
+
     def kfd_node(self, number, links=(), bank=None, caches=(), **properties):
         folder = f"/sys/class/kfd/kfd/topology/nodes/{number}"
         parts = {"": [properties], "/io_links": links, "/mem_banks": [bank] if bank else [], "/caches": caches}

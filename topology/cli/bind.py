@@ -9,19 +9,21 @@ from typing import NamedTuple
 
 from topology.cli import inputs
 from topology.cluster.launchers import Launch, find_launch
-from topology.export.binding import Binding, binding
+from topology.export.binding import HCA_VARIABLE, Binding, binding
 from topology.host.detection import view_of
 from topology.host.visibility import LOST, runtime_of, visible_on
 from topology.model.cabling import match_names
 from topology.model.document import Topology, assemble
 from topology.model.errors import IncompleteError, TopologyError, warn
 from topology.model.host import Host, Process
-from topology.model.names import printable
+from topology.model.names import name_some, printable
 from topology.model.ranks import device_id
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
+
+_RDMA_DEVICES = "/sys/class/infiniband"
 
 
 class _RankGpu(NamedTuple):
@@ -141,6 +143,8 @@ def _document_of_one_rank(host: Host, device: str) -> Topology:
 def _environment(found: Binding, chosen: _RankGpu, keep_visible: bool) -> dict[str, str]:
     """The binding's variables: with one that hides every other GPU, or under `keep_visible` with none that does."""
     variables = dict(found.environment)
+    if HCA_VARIABLE in os.environ or not _hcas_are_here(variables.get(HCA_VARIABLE, "")):
+        variables.pop(HCA_VARIABLE, None)
     gpu = chosen.document.host(found.host).layout.gpu_by_id[found.gpu]
     runtime = vendor_named(gpu.vendor).runtime
     if keep_visible:
@@ -153,9 +157,21 @@ def _environment(found: Binding, chosen: _RankGpu, keep_visible: bool) -> dict[s
     if variables.keys().isdisjoint(runtime.selectors):
         device = device_id(found.gpu, found.partition)
         raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
+    if runtime.cost_of_hiding and len(chosen.document.hosts[0].layout.gpus) > 1:
+        warn(f"{runtime.cost_of_hiding}; --keep-visible avoids that, for a program that picks its GPU by local rank")
     if "FLAGS_selected_gpus" in os.environ:
         variables["FLAGS_selected_gpus"] = "0"  # Paddle's index into the visible GPUs
     return variables
+
+
+def _hcas_are_here(listed: str) -> bool:
+    """A file's names may be another host's or another container's. With none that matches, NCCL takes sockets."""
+    present = os.listdir(_RDMA_DEVICES) if os.path.isdir(_RDMA_DEVICES) else []
+    absent = [name for name in listed.removeprefix("=").split(",") if name and name not in present]
+    if present and absent:
+        warn(f"this machine has no RDMA device {name_some(absent)}, so {HCA_VARIABLE} is not set")
+        return False
+    return True
 
 
 def _exec_bound(command: list[str], found: Binding) -> None:

@@ -2,11 +2,12 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Iterator
 
 from rich.console import Console
 
 from topology.cli import inputs
-from topology.health import check, rule_names
+from topology.health import OUTDATED_RULE, check, rule_names
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.hostlists import compress
@@ -33,7 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the findings, and return 1 if any of them is an error."""
     t = inputs.subject(args)
-    findings = [finding for finding in check(t) if finding.rule not in args.ignore]
+    found = [*_outdated(args.files), *check(t)]
+    findings = [finding for finding in found if finding.rule not in args.ignore]
     if args.json:
         inputs.emit_json([finding._asdict() | {"message": finding.message} for finding in findings])
     else:
@@ -43,6 +45,21 @@ def run(args: argparse.Namespace) -> int:
         out.print(_closing_line(t, findings))
     has_error = any(finding.severity == "error" for finding in findings)
     return 1 if has_error else 0
+
+
+def _outdated(paths: list[str]) -> Iterator[Finding]:
+    """An error for each file that a later run failed to replace. It must not pass for the cluster's present state."""
+    for path in paths:
+        if partial := inputs.newer_partial(path):
+            yield Finding(
+                severity="error",
+                rule=OUTDATED_RULE,
+                host=None,
+                device=None,
+                evidence=f"{partial} is newer than {path}: a later run did not complete",
+                effect=f"{path} may list hosts and GPUs that no longer answer",
+                advice=f"run `check` on {partial} to see what is missing, or remove it",
+            )
 
 
 def _hosts_by_finding(findings: list[Finding]) -> dict[Finding, list[str]]:

@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from topology.cli import inputs
-from topology.cli.messages import Status, say
+from topology.cli import delivery, inputs
+from topology.cli.messages import Status
 from topology.cluster.launchers import Launch, as_rank, find_launch
 from topology.host.build import View
 from topology.host.detection import view_from, view_of
 from topology.model.document import Topology, require_complete
-from topology.model.errors import IncompleteError, MissingFigureError, TopologyError
-from topology.model.storage import chunks
-from topology.render.plain import counted
+from topology.model.errors import IncompleteError, TopologyError
+from topology.model.files import is_stream
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 
@@ -88,9 +87,12 @@ def run(args: argparse.Namespace) -> None:
             return
         result = _finish(args, [own])
         if any(host.problems for host in result.hosts):
-            _keep(result, args)
+            delivery.keep(result, args)
             require_complete(result.replace(world_size=None))  # the other ranks were not asked for
-        _write(result, args)
+        if not is_stream(args.out):
+            delivery.write(result, args, deadline)
+            return
+    delivery.write(result, args, deadline)  # a pager may take its time, and so SIGTERM must end the process as usual
 
 
 def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
@@ -120,41 +122,6 @@ def _finish(args: argparse.Namespace, documents: list[Topology]) -> Topology:
     return inputs.with_assumptions(merge(documents, inputs.fabric(args)), args)
 
 
-def _keep(result: Topology, args: argparse.Namespace) -> None:
-    """Write an incomplete result to the partial file. Failing to must not hide the failure that it is about."""
-    target = inputs.partial_path(args.out)
-    ranks: list[int | None] = []
-    for host in result.hosts:
-        ranks.extend(process.rank for process in host.processes)
-    if len(ranks) == 1 and ranks[0] and not args.solo and os.path.exists(target):
-        target += f".rank{ranks[0]}"  # a rank that came after all had left knows less than they wrote
-    try:
-        inputs.emit(chunks(result), target)
-    except TopologyError as error:
-        say(str(error))
-    else:
-        say(f"what was learnt is in {'the output' if target == '-' else target}")
-
-
-def _write(result: Topology, args: argparse.Namespace) -> None:
-    try:
-        inputs.store(result, args.out, args.format)
-    except MissingFigureError:
-        if args.out != "-":
-            _keep(result, args)  # `export` can then add the assumption, without another run of the job
-        raise
-    if args.out != "-":
-        gpus = sum(len(host.layout.gpus) for host in result.hosts)
-        say(f"wrote {args.out}: {counted(len(result.hosts), 'host')}, {counted(gpus, 'GPU')}")
-
-
-def _deliver(result: Topology, args: argparse.Namespace) -> None:
-    if result.problems:
-        _keep(result, args)
-    else:
-        _write(result, args)
-
-
 def _gathering_name(args: argparse.Namespace, channel: str) -> str:
     """What tells this gathering from others in the same folder. It must be the same on every rank."""
     if args.job_id:
@@ -177,11 +144,13 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
         own,
         destination="" if one_file else digest(host.name, host.boot_id, os.path.abspath(args.out)),
         finish=lambda documents: _finish(args, documents),
-        deliver=lambda result: _deliver(result, args),
+        deliver=lambda result: delivery.deliver(result, args, deadline),
         deadline=deadline,
         unique=launch.has_job_id or bool(args.job_id) or channel != "dir",
+        has_deputy=not one_file and not is_stream(args.out),
     )
-    folder = Path(args.gather_dir or os.path.dirname(args.out) or ".")
+    beside_output = "." if is_stream(args.out) else os.path.dirname(args.out)
+    folder = Path(args.gather_dir or beside_output)
     name = _gathering_name(args, channel)
     try:
         with Status(in_logs=True) as status:
@@ -190,7 +159,7 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
                 channel,
                 folder,
                 name,
-                keep=lambda result: _keep(result, args),
+                keep=lambda result: delivery.keep(result, args),
                 tick=lambda whom: status.update(f"rank {launch.rank} is waiting for {whom}"),
             )
     except IncompleteError as error:

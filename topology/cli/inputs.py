@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
-from topology.model.files import read_file, write_file
+from topology.model.files import is_stream, read_file, write_file
 from topology.model.host import Process
 from topology.model.ranks import device_id
 from topology.model.remedies import assumption_keys
@@ -116,6 +116,9 @@ def open_files(paths: Sequence[str]) -> Topology:
 def subject(args: argparse.Namespace) -> Topology:
     """What a reporting command is about: its FILE or this machine, with the assumptions applied."""
     assumptions(args)  # a bad one is refused before anything is read
+    for path in args.files:
+        if partial := newer_partial(path):
+            warn(f"{path} is out of date: a later run was incomplete, and left {partial}")
     return with_assumptions(open_files(args.files), args)
 
 
@@ -148,8 +151,17 @@ def emit_json(value: object) -> None:
 
 
 def partial_path(out: str) -> str:
-    """Where an incomplete result goes in place of `out`. Standard output stays as it is."""
-    return out if out == "-" else f"{out}.partial"
+    """Where an incomplete result goes in place of `out`. Standard output and its like stay as they are."""
+    return out if is_stream(out) else f"{out}.partial"
+
+
+def newer_partial(path: str) -> str | None:
+    """The partial file beside a document, if a later run has failed to replace the document."""
+    partial = f"{path}.partial"
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getmtime(partial) >= os.path.getmtime(path):
+            return partial
+    return None
 
 
 def store(t: Topology, out: str, to: str = "gputopo") -> None:
@@ -160,6 +172,6 @@ def store(t: Topology, out: str, to: str = "gputopo") -> None:
         emit(chunks(t), out)
     else:
         emit(export.chunks(t, to, allow_incomplete=True), out)
-    if out != "-":
+    if not is_stream(out):
         with suppress(OSError):
             os.unlink(partial_path(out))

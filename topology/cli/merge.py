@@ -10,8 +10,9 @@ from topology.cli import inputs
 from topology.cli.messages import say, with_progress
 from topology.cluster.merge import merge
 from topology.model.document import Topology, require_complete, with_hosts
+from topology.model.errors import TopologyError
 from topology.model.host import UNNAMED
-from topology.model.names import short_name
+from topology.model.names import printable, short_name
 from topology.model.storage import chunks
 from topology.render.plain import counted
 
@@ -62,6 +63,8 @@ def _open(path: str, name: str) -> Topology:
         return t
     (host,) = t.hosts
     if host.name == UNNAMED and not host.named:
+        if printable(name) != name:  # as where a file's name is in Latin-1
+            raise TopologyError(f"{path}: its host is named after the file, whose name is not plain UTF-8; rename it")
         return with_hosts(t, [host.replace(name=name)])
     return t
 

@@ -3,6 +3,7 @@
 import argparse
 import re
 
+_MOST_RANKS = 1 << 20
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)
 _UNIT_BYTES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SPAN = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
@@ -24,7 +25,10 @@ def rank_list(text: str) -> list[int]:
             raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks such as 0-7,16 or 0-31:8")
         first = int(span[1])
         last = int(span[2] or first)
-        ranks += range(first, last + 1, int(span[3] or 1))
+        members = range(first, last + 1, int(span[3] or 1))
+        if len(ranks) + len(members) > _MOST_RANKS:
+            raise argparse.ArgumentTypeError(f"{text[:60]!r} lists more ranks than the limit of {_MOST_RANKS:,}")
+        ranks += members
     return ranks
 
 

@@ -11,7 +11,7 @@ from topology.model.devices import Network
 from topology.model.errors import TopologyError
 
 _HOST_OPTIONS = ("gpus_per_host", "wiring", "nics_per_host", "nic_gbit_s", "network")
-_CLUSTER_OPTIONS = ("hosts", "nvlink_domain_hosts", "fabric", "hosts_per_leaf", "oversubscription")
+_CLUSTER_OPTIONS = ("hosts", "nvlink_domain_hosts", "fabric", "hosts_per_leaf", "oversubscription", "prefix")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--like", metavar="FILE", help="a real host to multiply: a document or evidence")
     add = parser.add_argument
     add("--hosts", type=int, default=1, metavar="N", help="(default: 1)")
+    add("--prefix", metavar="NAME", help="what the hosts' names start with (default: node)")
     add("--out", default="-", metavar="F", help="the file to write (default: -)")
     inputs.add_assume(parser)
     add = parser.add_argument_group("each host, with --gpu").add_argument
-    add("--gpus-per-host", type=int, metavar="N", help="(default: 8)")
+    add("--gpus-per-host", type=int, metavar="N", help="(default: as in the model's usual host; 8 cards)")
     add("--wiring", choices=get_args(Wiring), help="(default: the GPU's usual one)")
     add("--nics-per-host", type=int, metavar="N", help="(default: one for each GPU)")
     add("--nic-gbit-s", type=float, metavar="RATE", help="(default: what fills the GPU's PCIe slot)")

@@ -15,25 +15,26 @@ from topology.model.document import Topology, with_hosts
 from topology.model.errors import TopologyError, warn
 from topology.model.layout import Layout, Link
 from topology.model.link_types import gpu_link_types
-from topology.model.record import Positive, Record, first_fault
+from topology.model.record import GivenRate, Record, first_fault
 from topology.model.remedies import assumption_keys
 from topology.routing.uplinks import with_uplink_rates
 
 _GPU_SLOT_LANES = 16
+_EFA_DRIVER_GBIT_S = 100  # what Linux's own driver answers for every EFA, up to 6.12 at least
 
 
 class Assumptions(Record):
     """What a user has said. `link_rates` holds the rate of one link between GPUs, by keys such as nvlink_gbyte_s."""
 
     gpu: str | None = None
-    link_rates: dict[str, Positive | None] = {}
+    link_rates: dict[str, GivenRate | None] = {}
     pcie_gen: Annotated[int, Field(ge=1, le=7)] | None = None
     pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
     network: Network | None = None
-    nic_gbit_s: Positive | None = None
+    nic_gbit_s: GivenRate | None = None
     nics_per_host: Annotated[int, Field(ge=1, le=256)] | None = None
     compute_nics: str | None = None
-    oversubscription: Positive | None = None
+    oversubscription: GivenRate | None = None
 
 
 def parse_assumptions(facts: dict[str, Any]) -> Assumptions:
@@ -66,7 +67,7 @@ def assume(t: Topology, **facts: Any) -> Topology:
             - `nvlink_gbyte_s`, `xgmi_gbyte_s`: The rate of one link between GPUs, in GB/s in one direction.
             - `pcie_gen`, `pcie_width`: The generation and the lanes of PCIe links whose rate is unknown.
             - `network`: "infiniband", "roce", "efa", "slingshot" or "tcp".
-            - `nic_gbit_s`: The rate of one NIC, in Gbit/s.
+            - `nic_gbit_s`: The rate of one NIC, in Gbit/s. It also replaces an EFA's 100, which may be no reading.
             - `nics_per_host`: How many NICs to add to a host that has none known; by default one for each GPU.
             - `compute_nics`: The NICs that carry the job's traffic, as patterns with commas between: "mlx5_[0-3]".
             - `oversubscription`: The ratio of a switch's bandwidth downwards to that upwards, in a fabric whose
@@ -209,7 +210,8 @@ def _fill_nic(nic: Nic, given: Assumptions) -> Nic:
         nic = nic.replace(network=given.network)
         if nic.rdma is None:
             nic = nic.replace(rdma=given.network != "tcp")
-    if nic.rate_gbit_s is None and given.nic_gbit_s:
+    may_be_a_constant = nic.network == "efa" and nic.rate_gbit_s == _EFA_DRIVER_GBIT_S and nic.basis == "reported"
+    if given.nic_gbit_s and (nic.rate_gbit_s is None or may_be_a_constant):
         nic = nic.replace(rate_gbit_s=given.nic_gbit_s, basis="assumed")
     return nic
 

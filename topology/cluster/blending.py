@@ -19,10 +19,13 @@ def blend(records: Sequence[_R]) -> _R:
     first = records[0]
     if all(record == first for record in records):
         return first
-    blended = {}
+    blended: dict[str, Any] = {}
     for field in type(first).model_fields:
         values = [getattr(record, field) for record in records]
         value = any_known(values)
+        if field == "lacks" and not all(values):  # one process could open the NIC
+            blended[field] = None
+            continue
         if value is None:
             continue
         if field == "cpus":  # each process may have seen only its own cpuset

@@ -1,5 +1,6 @@
 """What each launcher tells a process about its place in the job."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -136,9 +137,31 @@ def _was_started_by(launcher: _Launcher, environment: Mapping[str, str]) -> bool
     if not all(environment.get(name) for name in (launcher.mark, launcher.rank, launcher.world_size)):
         return False
     if launcher.name == "srun":
-        step = _number(environment, "SLURM_STEP_ID") or 0
-        return step < _FIRST_SPECIAL_STEP
+        return not _is_special_step(environment) and not _is_in_a_pty_shell(environment)
     return True
+
+
+def _is_special_step(environment: Mapping[str, str]) -> bool:
+    """From 26.05, Slurm prints these ids signed: `salloc`'s shell has -6."""
+    if environment["SLURM_STEP_ID"].strip().startswith("-"):
+        return True
+    return (_number(environment, "SLURM_STEP_ID") or 0) >= _FIRST_SPECIAL_STEP
+
+
+def _is_in_a_pty_shell(environment: Mapping[str, str]) -> bool:
+    """Under `srun --pty bash`, only task 0 has the terminal, and the other tasks' shells have ended.
+
+    The tasks of a further `srun` from that shell inherit its variable, but have no terminal.
+    """
+    if not environment.get("SLURM_PTY_PORT") or environment["SLURM_PROCID"].strip() != "0":
+        return False
+    task = environment.get("SLURM_TASK_PID", "")
+    if task == str(os.getpid()):  # every task is this very program
+        return False
+    try:
+        return os.readlink(f"/proc/{task}/fd/0").startswith("/dev/pts/")
+    except OSError:
+        return True
 
 
 def _read_launch(launcher: _Launcher, environment: Mapping[str, str]) -> Launch:
@@ -170,14 +193,16 @@ def _number(environment: Mapping[str, str], name: str) -> int | None:
 
 def _slurm_local_size(environment: Mapping[str, str]) -> int | None:
     """This host's entry in a list such as "2(x3),1", which gives three hosts two tasks each, and a fourth one."""
-    counts: list[int] = []
     try:
+        hosts_before = int(environment["SLURM_NODEID"])
         for part in environment["SLURM_STEP_TASKS_PER_NODE"].split(","):
             tasks, _, hosts = part.rstrip(")").partition("(x")
-            counts += [int(tasks)] * int(hosts or 1)
-        return counts[int(environment["SLURM_NODEID"])]
-    except (KeyError, ValueError, IndexError):
-        return None
+            hosts_before -= int(hosts or 1)
+            if hosts_before < 0:
+                return int(tasks)
+    except (KeyError, ValueError):
+        pass
+    return None
 
 
 def _paddle_selection(environment: Mapping[str, str]) -> tuple[int, ...] | None:

@@ -52,7 +52,7 @@ def overlay(layouts: list[Layout], names: list[Names], devices: set[str]) -> tup
 
     in_use = _in_use(devices, accounts, links)
     kept_nodes = [blend(nodes) for name, nodes in accounts.items() if name in in_use]
-    kept_links = [link for link in links.values() if link.a in in_use]
+    kept_links = [link for link in links.values() if link.a in in_use and link.b in in_use]
     return kept_nodes, kept_links + links_between_cpus(kept_nodes)
 
 

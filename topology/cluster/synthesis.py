@@ -16,10 +16,12 @@ from topology.model.errors import TopologyError, warn
 from topology.model.host import Host, Process
 from topology.model.layout import Layout
 from topology.model.ranks import device_id
-from topology.model.record import Count, Positive, Record, first_fault
+from topology.model.record import Count, GivenRate, Record, first_fault
 from topology.model.storage import collector_paused
 
 _DEFAULT_HOSTS_PER_LEAF = 32
+_DEFAULT_PREFIX = "node"
+_CARDS_PER_HOST = 8
 _HEX_DIGIT = re.compile(r"[0-9a-f]")
 
 
@@ -32,11 +34,12 @@ class _Request(Record):
     fabric: FabricShape | None
     hosts_per_leaf: Count = _DEFAULT_HOSTS_PER_LEAF
     oversubscription: Annotated[float, Field(ge=0.001, le=1e6)]
-    gpus_per_host: Annotated[int, Field(gt=0, le=128)] = 1
+    gpus_per_host: Annotated[int, Field(gt=0, le=128)] | None = None
     wiring: Wiring | None = None
     nics_per_host: Annotated[int, Field(ge=0, le=256)] | None = None
-    nic_gbit_s: Positive | None = None
+    nic_gbit_s: GivenRate | None = None
     network: Network = "infiniband"
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,50}$")]
 
 
 def _checked(**arguments: Any) -> _Request:
@@ -55,7 +58,7 @@ def _checked(**arguments: Any) -> _Request:
 def synthesize(
     gpu: str,
     hosts: int = 1,
-    gpus_per_host: int = 8,
+    gpus_per_host: int | None = None,
     wiring: str | None = None,
     nics_per_host: int | None = None,
     nic_gbit_s: float | None = None,
@@ -65,6 +68,7 @@ def synthesize(
     fabric: str | None = None,
     hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
+    prefix: str = _DEFAULT_PREFIX,
 ) -> Topology:
     """Describe a cluster that does not exist yet, built around a GPU model of the catalogue.
 
@@ -74,7 +78,8 @@ def synthesize(
     Args:
         gpu: The model, such as "H100-SXM" or "MI300X".
         hosts: The number of hosts.
-        gpus_per_host: The number of GPUs in each.
+        gpus_per_host: The number of GPUs in each. By default it is that of the model's usual host, such as 4 for
+            a GB200, and 8 for a card.
         wiring: How a host's GPUs are joined: "switch", "mesh", "cube", "pairs" or "pcie". By default it is the
             model's usual wiring, or "switch" if an NVLink domain spans hosts.
         nics_per_host: The number of NICs in each host. By default there is one for each GPU.
@@ -86,6 +91,7 @@ def synthesize(
         hosts_per_leaf: How many hosts share a leaf switch; 32 by default. Giving it implies a leaf-spine fabric.
         oversubscription: The ratio of a leaf's bandwidth to its hosts to that to the spines. Any but 1 implies
             a leaf-spine fabric.
+        prefix: What the hosts' names start with, so that two clusters can be merged.
 
     Returns:
         A document with a rank for each GPU.
@@ -113,14 +119,16 @@ def synthesize(
         fabric=fabric,
         hosts_per_leaf=hosts_per_leaf,
         oversubscription=oversubscription,
+        prefix=prefix,
     )
     model = product(gpu)
+    gpus = request.gpus_per_host or model.gpus_per_host or _CARDS_PER_HOST
     default_wiring: Wiring = "switch" if request.nvlink_domain_hosts > 1 else model.wiring
     layout = blueprint(
         model,
-        gpus=request.gpus_per_host,
+        gpus=gpus,
         wiring=request.wiring or default_wiring,
-        nics=request.gpus_per_host if request.nics_per_host is None else request.nics_per_host,
+        nics=gpus if request.nics_per_host is None else request.nics_per_host,
         nic_gbit_s=request.nic_gbit_s or usual_nic_gbit_s(model),
         network=request.network,
     )
@@ -135,6 +143,7 @@ def multiply(
     fabric: str | None = None,
     hosts_per_leaf: int | None = None,
     oversubscription: float = 1.0,
+    prefix: str = _DEFAULT_PREFIX,
 ) -> Topology:
     """Describe a cluster of copies of one real host, each with made-up UUIDs and GUIDs of its own.
 
@@ -146,6 +155,7 @@ def multiply(
         hosts_per_leaf: How many hosts share a leaf switch; 32 by default. Giving it implies a leaf-spine fabric.
         oversubscription: The ratio of a leaf's bandwidth to its hosts to that to the spines. Any but 1 implies
             a leaf-spine fabric.
+        prefix: What the copies' names start with.
 
     Returns:
         A document with a rank for each GPU, or for each partition of a partitioned one.
@@ -168,6 +178,7 @@ def multiply(
         fabric=fabric,
         hosts_per_leaf=hosts_per_leaf,
         oversubscription=oversubscription,
+        prefix=prefix,
     )
     if t.hosts[0].nvlink_domain and request.nvlink_domain_hosts == 1 and request.hosts > 1:
         warn("the host is in an NVLink domain, but its copies share none; see --nvlink-domain-hosts")
@@ -181,11 +192,12 @@ def _cluster(pattern: Host, request: _Request) -> Topology:
     process = Process(devices=_all_devices(pattern.layout))
     pattern = pattern.replace(named=True, reported_name=None, boot_id=None, address=None, processes=(process,))
     digits = len(str(request.hosts - 1))
+    domain_prefix = "domain" if request.prefix == _DEFAULT_PREFIX else f"{request.prefix}-domain"
     with collector_paused():
         hosts = []
         for number in range(request.hosts):
-            domain = f"domain{number // hosts_per_domain}" if hosts_per_domain > 1 else None
-            hosts.append(_copy(pattern, f"node{number:0{digits}}", domain))
+            domain = f"{domain_prefix}{number // hosts_per_domain}" if hosts_per_domain > 1 else None
+            hosts.append(_copy(pattern, f"{request.prefix}{number:0{digits}}", domain))
         fabric = None
         if request.fabric:
             fabric = synthetic_fabric(hosts, request.fabric, request.hosts_per_leaf, request.oversubscription)

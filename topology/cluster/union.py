@@ -8,6 +8,8 @@ from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 from topology.cluster.blending import any_known, blend
+from topology.cluster.contradictions import refuse_contradictions
+from topology.cluster.loose_links import join_loose_links
 from topology.cluster.overlay import Names, overlay
 from topology.cluster.union_devices import unite_gpus, unite_nics
 from topology.host.catalogue_rates import with_catalogue_rates
@@ -59,11 +61,13 @@ def _own_fields(views: Sequence[Host]) -> dict[str, Any]:
 
 
 def _sees_the_same(view: Host, other: Host) -> bool:
-    return view.layout.id == other.layout.id and _uuids(view) == _uuids(other)
+    return view.layout.id == other.layout.id and _identifiers(view) == _identifiers(other)
 
 
-def _uuids(host: Host) -> list[object]:
-    return [(gpu, state.uuid, state.partition_uuids) for gpu, state in host.gpu_states.items()]
+def _identifiers(host: Host) -> list[object]:
+    of_gpus = [(gpu, state.uuid, state.partition_uuids, state.peer_numbers) for gpu, state in host.gpu_states.items()]
+    of_nics = [(nic, state.guids) for nic, state in host.nic_states.items()]
+    return [*of_gpus, *of_nics]
 
 
 def _blend_states(states_of_views: list[dict[str, _State]]) -> dict[str, _State]:
@@ -107,7 +111,9 @@ def _unite_layouts(views: Sequence[Host], names: list[Names]) -> Layout:
     layouts = [view.layout for view in views]
     gpus = unite_gpus(views, names)
     nics = unite_nics(views, names)
+    refuse_contradictions(views, names)
     nodes, links = overlay(layouts, names, {gpu.id for gpu in gpus} | {nic.id for nic in nics})
+    gpus, links = join_loose_links(gpus, links, views, names)
     whole = Layout(
         cpu=blend([layout.cpu for layout in layouts]),
         gpus=tuple(gpus),
@@ -117,6 +123,7 @@ def _unite_layouts(views: Sequence[Host], names: list[Names]) -> Layout:
         no_peer_access=_no_peer_access(layouts, names),
         virtual_machine=any_known(layout.virtual_machine for layout in layouts),
         assumptions=_unite_assumptions(views),
+        other_accelerators=dict(sorted(chain.from_iterable(layout.other_accelerators.items() for layout in layouts))),
     )
     return with_catalogue_rates(whole)
 

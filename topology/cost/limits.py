@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
-from topology.hardware.catalogue import Catalogue, architecture, catalogue, identify, product, vendor_of
+from topology.hardware.catalogue import Catalogue, architecture, catalogue, product, vendor_of
 from topology.hardware.datasheets import Architecture, Dtype, Product
-from topology.hardware.peaks import datasheet_peaks, rate_class_by_name, tensor_ops
+from topology.hardware.peaks import datasheet_peaks, tensor_ops
+from topology.hardware.stored import figures_of, with_datasheet
 from topology.model.devices import Gpu, Partition
 from topology.model.errors import MissingFigureError, TopologyError
 from topology.model.record import Basis
@@ -89,6 +90,7 @@ class Limits:
     tensor_tflops: Mapping[str, float]
     vector_tflops: Mapping[str, float]
     rate_class: str = "full"
+    _design: Architecture | None = field(default=None, repr=False)
 
     def tflops(self, dtype: object, tensor_cores: bool = True) -> float:
         """The peak rate for one dtype, with or without tensor cores.
@@ -197,7 +199,7 @@ class Limits:
         raise TopologyError(message)
 
     def _architecture(self) -> Architecture:
-        found = architecture(self.arch)
+        found = design_of(self)
         if found is None:
             raise MissingFigureError(f"the architecture of {self.name} ({self.arch}) is not in the catalogue")
         return found
@@ -247,6 +249,11 @@ class Limits:
         if not self.sm_count or not self.mhz:
             return None
         return self.sm_count * self._architecture().shared_banks * _BANK_BYTES * self.mhz / 1000
+
+
+def design_of(found: Limits) -> Architecture | None:
+    """The architecture of a GPU, as the catalogue that described the GPU had it."""
+    return found._design or architecture(found.arch)
 
 
 def limits(gpu: Gpu | str, partition: str | None = None) -> Limits:
@@ -322,33 +329,27 @@ def _model_limits(name: str, partition: str | None) -> Limits:
         peaks=datasheet_peaks(model),
         partitions=(Partition(id=profile, profile=profile),) if profile else (),
     )
-    return limits_of(gpu, profile or partition, model.key)
+    return limits_of(with_datasheet(gpu), profile or partition, model.key)
 
 
 def limits_of(gpu: Gpu, partition: str | None, where: str) -> Limits:
     """The limits of a GPU or of one of its partitions. `where` is what an error calls the GPU."""
     if gpu.peaks is None:
         raise missing_figure(f"what {where} ({gpu.model or 'of unknown model'}) can compute", ["gpu"])
-    sm_count = gpu.sm_count
-    mhz: float | None = gpu.max_sm_mhz
-    memory_bytes = gpu.memory_bytes
-    model = identify(gpu.product)
-    if model is not None:
-        # The peaks are the datasheet's, and so must be the SMs and the clock behind them.
-        sm_count = model.sm_count or sm_count
-        mhz = model.mhz or mhz
-        memory_bytes = memory_bytes or round(model.memory_gib * 2**30)
+    figures = figures_of(gpu)
     whole = Limits(
         name=gpu.product or gpu.model or where,
         basis=gpu.peaks.basis,
         arch=gpu.arch,
-        sm_count=sm_count,
-        mhz=mhz,
-        memory_bytes=memory_bytes or None,
+        # The peaks are the datasheet's, and so must be the SMs and the clock behind them.
+        sm_count=figures.sm_count or gpu.sm_count,
+        mhz=figures.mhz or gpu.max_sm_mhz,
+        memory_bytes=gpu.memory_bytes or figures.memory_bytes,
         memory_gbyte_s=gpu.peaks.memory_gbyte_s,
         tensor_tflops=gpu.peaks.tensor_tflops,
         vector_tflops=gpu.peaks.vector_tflops,
-        rate_class=model.rate_class if model else rate_class_by_name(gpu.model),
+        rate_class=figures.rate_class,
+        _design=figures.architecture,
     )
     if partition is None:
         return whole

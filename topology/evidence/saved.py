@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from topology.evidence import machine
 from topology.evidence.readers import all_readers, why_unread
+from topology.evidence.unread import unread_parts
 from topology.model.encoding import EncodingError
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
@@ -22,6 +23,7 @@ from topology.system.tree import FolderTree, MemoryTree
 MAX_FILE_BYTES = 64 << 20
 MAX_FILES = 1000
 _MAX_CAUSES_SHOWN = 3
+_MAX_PARTS_SHOWN = 10
 _CAPTURE_MARK = b'"gputopo-capture"'
 _CAPTURE_MARK_WITHIN_BYTES = 200
 _T = TypeVar("_T")
@@ -109,17 +111,22 @@ class Evidence:
         readers = all_readers()
         found = []
         hosts = set()
+        unread: list[str] = []
         for text in streams:
-            for read in readers:
-                for facts in read(text):
-                    found.append(facts)
-                    if text.host:
-                        hosts.add(text.host)
+            in_text = [facts for read in readers for facts in read(text)]
+            found += in_text
+            unread += unread_parts(text, in_text)
+            if in_text and text.host:
+                hosts.add(text.host)
         if len(hosts) > 1:
             names = name_some(sorted(hosts, key=natural_order))
             raise TopologyError(f"{origin}: holds the output of {names}; merge a file for each host")
         self.facts += found
-        if not found:
+        if found:
+            self.skipped += unread[:_MAX_PARTS_SHOWN]
+            if len(unread) > _MAX_PARTS_SHOWN:
+                self.skipped.append(f"{len(unread) - _MAX_PARTS_SHOWN} more such parts of {origin}")
+        else:
             self.skipped.append(f"{origin}: {why_unread(streams)}")
 
     def check(self) -> None:
@@ -145,7 +152,7 @@ class Evidence:
 
 
 def _describes_something(facts: Facts) -> bool:
-    return bool(facts.gpus or facts.nics or any(facts.cpu.values()))
+    return bool(facts.gpus or facts.nics or facts.other_accelerators or any(facts.cpu.values()))
 
 
 def _system_root(files: Mapping[str, bytes]) -> str | None:

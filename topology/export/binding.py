@@ -8,12 +8,13 @@ from topology.model.document import Topology
 from topology.model.errors import warn
 from topology.model.host import Host
 from topology.model.ranges import format_ranges
-from topology.routing.nics import assigned_nics
+from topology.routing.nics import NicChoice, assigned_nics
 from topology.routing.paths import rank_index
 from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
 
-_MOST_HCAS = 32  # that NCCL_IB_HCA takes
+HCA_VARIABLE = "NCCL_IB_HCA"
+_MOST_HCAS = 32  # that it takes
 
 
 class Binding(NamedTuple):
@@ -27,7 +28,8 @@ class Binding(NamedTuple):
         cpus: The logical CPUs to run on, by Linux's numbers. It is empty only where nothing is known of them.
         numa: The NUMA node to take memory from, if known.
         nics: The ids of the NICs that should carry its traffic.
-        environment: The variables to set before the process starts.
+        environment: The variables to set before the process starts. `NCCL_IB_HCA`, if it is there, is the same
+            for all ranks of a host.
 
     Example:
         >>> import topology
@@ -74,8 +76,8 @@ def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = Non
     uuid = _uuid(gpu, entry.partition)
     numa = gpu.numa[0] if gpu.numa else None
     cpus = _cpus(host, gpu, numa, allowed_cpus)
-    assignment = assigned_nics(t, host)
-    nic_ids = tuple(assignment.by_gpu[gpu.id])
+    closed = {nic.id for nic in host.nics if nic.lacks}
+    nic_ids = tuple(nic for nic in assigned_nics(t, host).by_gpu[gpu.id] if nic not in closed)
 
     environment = {
         "GPUTOPO_GPU": gpu.id,
@@ -83,8 +85,9 @@ def binding(t: Topology, rank: int = 0, allowed_cpus: Iterable[int] | None = Non
         "GPUTOPO_NUMA_NODE": "" if numa is None else str(numa),
         "GPUTOPO_NICS": ",".join(nic_ids),
     }
-    nics = [host.layout.nic_by_id[nic] for nic in nic_ids]
-    environment |= _nccl_variables(nics, host_has_several=len(assignment.nics) > 1)
+    if hcas := _hcas_of_host(host):
+        # A leading "=" asks for exact names. Without it, mlx5_1 would select mlx5_10 too.
+        environment[HCA_VARIABLE] = "=" + ",".join(hcas)
     if uuid:
         selection = Selection(int(gpu.id.removeprefix("gpu")), entry.partition, uuid)
         environment |= vendor_named(gpu.vendor).runtime.select_by_uuid(selection)
@@ -128,17 +131,22 @@ def _cpus(host: Host, gpu: Gpu, numa: int | None, allowed_cpus: Iterable[int] | 
     return tuple(sorted(allowed))
 
 
-def _nccl_variables(nics: list[Nic], host_has_several: bool) -> dict[str, str]:
-    """The variables that keep NCCL to these NICs. A socket interface is named only where the host has a choice."""
-    hcas = [nic.id for nic in nics if _is_named_hca(nic)]
-    interfaces = [nic.interface for nic in nics if nic.interface and not nic.rdma]
-    # A leading "=" asks for exact names. Without it, mlx5_1 would select mlx5_10 too.
-    variables = {}
-    if hcas:
-        variables["NCCL_IB_HCA"] = "=" + ",".join(hcas[:_MOST_HCAS])
-    if interfaces and host_has_several:
-        variables["NCCL_SOCKET_IFNAME"] = "=" + ",".join(interfaces)
-    return variables
+def _hcas_of_host(host: Host) -> list[str]:
+    """The RDMA devices that NCCL should use on a host: all its working compute NICs, or in any doubt none.
+
+    All ranks of a host must get one list. NCCL numbers the NICs within each process and then fuses the ranks' views,
+    so with a NIC each, it plans the host as if it had only one.
+
+    `NCCL_SOCKET_IFNAME` is never set. It also picks the interface over which ranks first meet, and set-up fails if
+    that has no address or no route to the other hosts, which a graph of the hardware cannot show.
+    """
+    working = host.layout.derive(NicChoice).working
+    nics = [nic for nic in host.nics if nic.id in working]
+    if len(nics) > _MOST_HCAS or not all(_is_named_hca(nic) and nic.active for nic in nics):
+        return []
+    if any(nic.lacks for nic in host.nics):  # a container, whose neighbours on the host may see other NICs
+        return []
+    return [nic.id for nic in nics]
 
 
 def _is_named_hca(nic: Nic) -> bool:

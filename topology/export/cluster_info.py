@@ -1,4 +1,7 @@
-"""TensorRT-LLM's `ClusterInfo`: one set of whole numbers for every GPU, so a mixed cluster gets its slowest."""
+"""TensorRT-LLM's `ClusterInfo`: one set of whole numbers for every GPU, so a mixed cluster gets its slowest.
+
+TensorRT-LLM removed the module that reads it in October 2025 (NVIDIA/TensorRT-LLM pull 8329).
+"""
 
 import json
 import math
@@ -144,7 +147,8 @@ def _inter_node(t: Topology) -> _InterNode:
 def _inter_node_of_lone_host(t: Topology) -> _InterNode:
     """What the only host's NICs could do: an equal share of them for each rank, within its PCIe slot's rate."""
     layout = t.host(t.ranks[0].host).layout
-    nic_gbit_s = [layout.nic_by_id[nic].rate_gbit_s or 0 for nic in layout.derive(NicChoice).working]
+    ports = {layout.port(nic): layout.nic_by_id[nic] for nic in layout.derive(NicChoice).working}
+    nic_gbit_s = [nic.rate_gbit_s or 0 for nic in ports.values()]
     if not nic_gbit_s or not all(nic_gbit_s):
         warn("the one host has no NIC of known rate, so inter_node_bw_per_device is 0; see --assume nic_gbit_s")
     gbyte_s = sum(nic_gbit_s) / 8 / len(t.ranks)

@@ -1,6 +1,7 @@
 """A topology file for NCCL_TOPO_FILE: the PCIe skeleton of one host, from which NCCL finds the rest itself.
 
 NCCL's parser is its own: no declaration, tabs or text, one tag a line, and at most 256 elements.
+What the file says replaces what NCCL would detect, so it leaves out whatever is unknown.
 """
 
 import re
@@ -19,6 +20,9 @@ from topology.sources import pci
 from topology.vendors import vendor_named
 
 _MOST_ELEMENTS = 256
+# NCCL adds elements of its own to the same 256: two for each NIC, and some for the rank's GPU and its links.
+_ADDED_PER_NIC = 2
+_ADDED_BESIDES = 10
 _LONGEST_VALUE = 254
 _UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:/@-]")  # the parser has no escapes
 
@@ -26,6 +30,7 @@ _SPARE_DOMAIN = "ffff"  # the PCI domain of the addresses that we make up
 _BRIDGE_CLASS = "0x060400"
 _INFINIBAND_CLASS = "0x020700"
 _ETHERNET_CLASS = "0x020000"
+_DMA_CLASS = "0x080100"
 _NCCL_ARCH_NAMES = {"aarch64": "arm64", "ppc64le": "ppc64"}
 _MASK_WORD_BITS = 32
 
@@ -54,7 +59,7 @@ def chunks(t: Topology, remap: Mapping[str, str] | None = None) -> Iterator[str]
     for nics in (all_nics, compute_nics):
         devices = set(layout.gpu_by_id) | nics
         lines = list(_Writer(layout, devices, remap or {}).lines())
-        if _count_elements(lines) <= _MOST_ELEMENTS:
+        if _count_elements(lines) + _ADDED_PER_NIC * len(all_nics) + _ADDED_BESIDES <= _MOST_ELEMENTS:
             for line in lines:
                 yield f"{line}\n"
             return
@@ -77,6 +82,9 @@ class _Writer:
         for name, address in _device_addresses(layout, sorted(devices, key=natural_order), remap).items():
             self._addresses[name] = address or next(self._spare_addresses)
         self._taken = set(self._addresses.values())
+        self._for_a_guest = bool(remap)
+        devices = devices - self._better_left_to_nccl(devices)
+        self._warn_of_nics_sought_elsewhere(devices)
 
         in_tree = set(devices)
         for name in devices:
@@ -85,6 +93,47 @@ class _Writer:
         for name in sorted(in_tree & layout.uplinks.keys(), key=natural_order):
             parent = layout.uplinks[name].b
             self._children.setdefault(parent, []).append(name)
+        self._switch_addresses = {
+            node.id: self._address_for(node)
+            for node in layout.nodes
+            if node.kind == "pcie_switch" and node.id in in_tree
+        }
+
+    def _better_left_to_nccl(self, devices: set[str]) -> set[str]:
+        """The devices of no known place, which NCCL finds by itself. One that is remapped stays."""
+        layout = self._layout
+        unplaced = set()
+        for name in devices:
+            is_real = self._addresses[name] == _own_address(layout, name)
+            has_no_device = name in layout.nic_by_id and self._addresses[name].startswith(_SPARE_DOMAIN)
+            if (is_real or has_no_device) and [layout.kinds[node] for node in layout.ancestors(name)] == [
+                "pcie_unknown"
+            ]:
+                unplaced.add(name)
+        if unplaced:
+            names = name_some(sorted(unplaced, key=natural_order))
+            warn(f"the evidence does not show the place of {names}, so the file leaves that to NCCL")
+        return unplaced
+
+    def _warn_of_nics_sought_elsewhere(self, devices: set[str]) -> None:
+        """NCCL's verbs transport zeroes a NIC's device and function numbers before it looks the NIC up."""
+        missed = []
+        for nic in self._layout.nics:
+            if nic.id in devices and nic.rdma and nic.network in ("infiniband", "roce", None):
+                bus, _, _ = self._addresses[nic.id].rpartition(":")
+                if f"{bus}:00.0" not in self._taken and not bus.startswith(_SPARE_DOMAIN):
+                    missed.append(nic.id)
+        if missed:
+            warn(
+                f"NCCL looks for {name_some(missed)} at an address that ends in 00.0, which the file lacks; "
+                "give each NIC a bus of its own, or else function 0 and NCCL_IB_MERGE_VFS=0"
+            )
+
+    def _address_for(self, switch: Node) -> str:
+        """In a guest a switch's own address may be another device's, whose class NCCL would then give the switch."""
+        if self._for_a_guest or not switch.pci or switch.pci in self._taken or switch.pci.startswith(_SPARE_DOMAIN):
+            return next(self._spare_addresses)
+        return switch.pci
 
     def lines(self) -> Iterator[str]:
         """The whole file: a <cpu> for each NUMA node that has devices, with their PCIe tree inside."""
@@ -96,7 +145,8 @@ class _Writer:
 
         yield '<system version="1">'
         for cpu, numa_id in zip(cpus, _numa_ids(layout, cpus)):
-            yield _tag("cpu", 1, {"numaid": numa_id, "affinity": _affinity_mask(cpu.cpus), **processor})
+            affinity = None if self._for_a_guest else _affinity_mask(cpu.cpus)  # a guest numbers its CPUs anew
+            yield _tag("cpu", 1, {"numaid": numa_id, "affinity": affinity, **processor})
             yield from self._below(cpu.id, depth=2)
             if cpu is cpus[0]:
                 # A device of unknown place must be in the file, or NCCL finds no path to it.
@@ -113,7 +163,7 @@ class _Writer:
         """The tags of everything below a node.
 
         NCCL has no host bridges and no cards, so their children take their place. It ignores the attributes
-        `host_bridge` and `label`, which keep the bridges and the NICs' names for our own reader.
+        `host_bridge`, `label` and `estimated`, which are for our own reader.
         """
         written = set()
         for name in self._children.get(parent, ()):
@@ -124,17 +174,33 @@ class _Writer:
                 yield from self._below(name, depth, host_bridge)
             elif kind == "pcie_switch":
                 yield _tag("pci", depth, self._switch_attributes(name) | {"host_bridge": host_bridge})
+                for peer in self._linked_switches(name):
+                    yield _tag("pcilink", depth + 1, {"target": self._switch_addresses[peer]}, empty=True)
                 yield from self._below(name, depth + 1)
                 yield f"{'  ' * depth}</pci>"
             elif self._addresses[name] not in written:  # two ports of one function are one device
                 written.add(self._addresses[name])
                 yield _tag("pci", depth, self._device_attributes(name) | {"host_bridge": host_bridge}, empty=True)
 
+    def _linked_switches(self, name: str) -> list[str]:
+        peers = []
+        for link in self._layout.links:
+            if link.sideways and name in (link.a, link.b):
+                peers.append(link.b if name == link.a else link.a)
+        return [peer for peer in peers if peer in self._switch_addresses]
+
     def _switch_attributes(self, name: str) -> _Attributes:
-        address = next(node.pci for node in self._layout.nodes if node.id == name)
-        if not address or address in self._taken or address.startswith(_SPARE_DOMAIN):
-            address = next(self._spare_addresses)
-        return {"busid": address, "class": _BRIDGE_CLASS, **_link_attributes(self._layout.uplinks[name])}
+        address = self._switch_addresses[name]
+        uplink = self._layout.uplinks[name]
+        attributes: _Attributes = {"busid": address, "class": _BRIDGE_CLASS}
+        if not uplink.unrated or not address.startswith(_SPARE_DOMAIN):
+            return attributes | _link_attributes(uplink)
+        # NCCL cannot detect a made-up switch's link, and would take generation 3. The fastest link below is nearer.
+        below = [link for link in self._layout.uplinks.values() if name in self._layout.ancestors(link.a)]
+        fastest = max(below, key=lambda link: link.bandwidth_gbyte_s or 0)
+        if fastest.bandwidth_gbyte_s:
+            attributes |= _link_attributes(fastest) | {"estimated": 1}
+        return attributes
 
     def _device_attributes(self, name: str) -> _Attributes:
         address = self._addresses[name]
@@ -151,15 +217,23 @@ def _spare_addresses() -> Iterator[str]:
             yield f"{_SPARE_DOMAIN}:{bus:02x}:{slot:02x}.0"
 
 
+def _own_address(layout: Layout, name: str) -> str | None:
+    """The address at which NCCL places a device. For a NIC with a DMA function, it is that function's."""
+    if nic := layout.nic_by_id.get(name):
+        return nic.dma_pci or nic.pci
+    return layout.gpu_by_id[name].pci
+
+
 def _device_addresses(layout: Layout, devices: list[str], remap: Mapping[str, str]) -> dict[str, str | None]:
     """Each device's PCI address once `remap` is applied. It is None where unknown."""
     addresses: dict[str, str | None] = {}
     device_called: dict[str, str] = {}  # by address or by id
     for name in devices:
         device = layout.gpu_by_id.get(name) or layout.nic_by_id[name]
-        addresses[name] = device.pci
-        if device.pci:
-            device_called[device.pci] = name
+        addresses[name] = _own_address(layout, name)
+        for address in (device.pci, addresses[name]):
+            if address:
+                device_called[address] = name
     for name in devices:
         device_called[name] = name
 
@@ -228,6 +302,8 @@ def _gpu_identity(gpu: Gpu) -> _Attributes:
 
 def _nic_identity(nic: Nic) -> _Attributes:
     """A NIC's PCI class and ids."""
+    if nic.dma_pci:
+        return {"class": _DMA_CLASS}
     pci_class = _INFINIBAND_CLASS if nic.network == "infiniband" else _ETHERNET_CLASS
     return {"class": pci_class, **_id_attributes(nic.pci_id)}
 
@@ -240,8 +316,8 @@ def _id_attributes(pci_id: str | None) -> _Attributes:
 
 
 def _link_attributes(link: Link | None) -> _Attributes:
-    """A PCIe link's speed and width. An empty speed and a width of 0 are how vendors write "unknown"."""
-    attributes: _Attributes = {"link_speed": "", "link_width": 0}
+    """A PCIe link's speed and width, where known. NCCL detects an absent one, but takes an empty one for 12 GB/s."""
+    attributes: _Attributes = {}
     if link is None:
         return attributes
     if link.pcie_gen and (speed := pcie_gigatransfers(link.pcie_gen)):

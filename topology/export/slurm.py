@@ -78,4 +78,7 @@ def block_chunks(t: Topology) -> Iterator[str]:
     for number, hosts in enumerate(domains.values()):
         yield f"BlockName=block{number} Nodes={compress(hosts)}\n"
     commonest_size, _ = Counter(len(hosts) for hosts in domains.values()).most_common(1)[0]
+    smaller = [compress(hosts) for hosts in domains.values() if len(hosts) < commonest_size]
+    if smaller:
+        warn(f"Slurm's manual wants {commonest_size} nodes in every block, but these have fewer: {name_some(smaller)}")
     yield f"BlockSizes={commonest_size}\n"

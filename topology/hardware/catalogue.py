@@ -46,9 +46,16 @@ def catalogue() -> Catalogue:
     return _load(known_vendors(), os.environ.get("GPUTOPO_CATALOGUE", ""))
 
 
-def identify(name: str | None, pci_id: str | None = None, sm_count: int | None = None) -> Product | None:
+def shipped_catalogue() -> Catalogue:
+    """The catalogue without any site's files, which is the same for whoever writes a document and whoever reads it."""
+    return _load(known_vendors(), "")
+
+
+def identify(
+    name: str | None, pci_id: str | None = None, sm_count: int | None = None, within: Catalogue | None = None
+) -> Product | None:
     """The product with this whole name or, failing that, this PCI id. "GH200" is never taken for "H200"."""
-    index = catalogue().derive(_products_by_name)
+    index = (within or catalogue()).derive(_products_by_name)
     found = index.get(_plain(name or "")) or index.get(_plain(pci_id or ""))
     if not found:
         return None
@@ -68,9 +75,9 @@ def product(name: str) -> Product:
     raise TopologyError(f"no GPU in the catalogue is called {name!r}; {hint}")
 
 
-def architecture(arch: str | None) -> Architecture | None:
+def architecture(arch: str | None, within: Catalogue | None = None) -> Architecture | None:
     """The catalogue's entry for an architecture, if it has one."""
-    for entry in catalogue().architectures:
+    for entry in (within or catalogue()).architectures:
         if entry.arch == arch:
             return entry
     return None

@@ -91,6 +91,7 @@ class Product(Record):
         wiring: The usual one. A "pcie" product with links takes an optional bridge.
         gpus_per_host: How many the usual host has, for a module that is sold on a board. None for a card, of which
             a host may have any number.
+        management_ports: How many InfiniBand ports its board has to manage its switches, and their Gbit/s.
         mesh: An uneven mesh, as two GPUs and the number of links between them, for each linked pair.
         c2c_gbyte_s: Its chip-to-chip link to a CPU, in all.
         own_cpu: Whether each GPU is packaged with a CPU of its own.
@@ -120,6 +121,7 @@ class Product(Record):
     links_per_peer: Count | None = None
     wiring: Wiring = "pcie"
     gpus_per_host: Count | None = None
+    management_ports: tuple[Count, Positive] | None = None
     mesh: tuple[tuple[Index, Index, Count], ...] = ()
     c2c_gbyte_s: Positive | None = None
     own_cpu: bool = False

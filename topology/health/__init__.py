@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from topology.health import cabling, identities, majority, nics, pcie, vendor_rules, versions
+from topology.health import boards, cabling, cohorts, identities, majority, nics, pcie, vendor_rules, versions
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
@@ -15,28 +15,40 @@ LAYOUT_RULES: tuple[Callable[[Layout], Iterable[Finding]], ...] = (
     vendor_rules.of_layout,
     pcie.degraded_links,
     pcie.flat_tree,
+    pcie.unknown_accelerators,
     nics.down_or_slow,
     nics.down_of_unknown_role,
+    nics.dead_bond_members,
     nics.no_near_nic,
 )
 CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     identities.unanswered,
     identities.shared_uuids,
+    nics.rdma_out_of_reach,
     cabling.wrong_rail,
     cabling.slow_cables,
+    vendor_rules.of_hosts,
+    majority.less_ram,
+    cohorts.strays,
     versions.other_versions,
 )
 
 
+OUTDATED_RULE = "outdated"
+"""The rule about files rather than documents, which the command applies."""
 _RULE_NAMES = (
+    OUTDATED_RULE,
     "gpu-lost",
     "driver",
     "ranks-missing",
     "duplicate-uuid",
     "pcie-degraded",
     "flat-pcie",
+    "unknown-accelerator",
+    "ram-low",
     "nic-down",
     "nic-slow",
+    "no-rdma",
     "no-near-nic",
     "wrong-rail",
     "other-version",
@@ -70,6 +82,7 @@ def check(t: Topology) -> list[Finding]:
     for rule in CLUSTER_RULES:
         findings.extend(rule(t))
     findings.extend(majority.other_hardware(t, findings))
+    findings.extend(boards.short_of_a_board(t, findings))
     return sorted(_without_superseded(findings), key=_gravest_first)
 
 

@@ -1,26 +1,69 @@
 """Which hosts are compared with which. A cluster may have several kinds of host on purpose."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from topology.model.document import Topology
+from topology.model.finding import Finding
 from topology.model.host import Host
+from topology.model.layout import Layout
 
 _SMALLEST_COHORT_SHARE = 0.1  # of the cluster; fewer hosts of one GPU model are strays, not a kind of their own
 
 
+class _Kinds(NamedTuple):
+    """A cluster's hosts by their GPUs. `strays` have none of the models of the first and largest cohort."""
+
+    cohorts: list[list[Host]]
+    strays: list[Host]
+
+
 def cohorts(t: Topology) -> list[list[Host]]:
-    """Group the hosts by their GPU models. The largest group comes first, and takes in the strays."""
-    models_by_layout = {}
-    for layout_id, layout in t.layouts.items():
-        models_by_layout[layout_id] = frozenset(gpu.product or gpu.model for gpu in layout.gpus)
+    """Group the hosts by their GPU models. The largest group takes in the few hosts whose GPUs are mixed or unknown."""
+    return t.derive(_kinds).cohorts
+
+
+def strays(t: Topology) -> Iterator[Finding]:
+    """Report each of a few hosts that have other GPUs than most. All its other differences follow from that."""
+    groups, hosts = t.derive(_kinds)
+    if len(groups[0]) <= len(t.hosts) / 2:
+        return
+    usual = _named(groups[0][0].layout)
+    for host in hosts:
+        yield Finding(
+            severity="warning",
+            rule="other-layout",
+            host=host.name,
+            device=None,
+            evidence=f"its GPUs are {_named(host.layout)} where {len(groups[0])} other hosts have {usual}",
+            effect="a job that spans both kinds runs at the slower one's pace",
+            advice="keep it in a partition of its own, or check that it is the host that was meant",
+        )
+
+
+def _models(layout: Layout) -> frozenset[str | None]:
+    return frozenset(gpu.product or gpu.model for gpu in layout.gpus)
+
+
+def _named(layout: Layout) -> str:
+    return " and ".join(sorted(filter(None, _models(layout))))
+
+
+def _kinds(t: Topology) -> _Kinds:
     hosts_by_models: dict[frozenset[str | None], list[Host]] = {}
     for host in t.hosts:
-        hosts_by_models.setdefault(models_by_layout[host.layout.id], []).append(host)
+        hosts_by_models.setdefault(host.layout.derive(_models), []).append(host)
 
-    largest, *others = sorted(hosts_by_models.values(), key=len, reverse=True)
+    usual_models, *other_models = sorted(hosts_by_models, key=lambda models: -len(hosts_by_models[models]))
     fewest_hosts = max(2, _SMALLEST_COHORT_SHARE * len(t.hosts))
-    groups = [largest]
-    for hosts in others:
+    kinds = _Kinds([hosts_by_models[usual_models]], [])
+    for models in other_models:
+        hosts = hosts_by_models[models]
+        both_known = bool(models and usual_models) and None not in models | usual_models
         if len(hosts) >= fewest_hosts:
-            groups.append(hosts)
+            kinds.cohorts.append(hosts)
+        elif both_known and models.isdisjoint(usual_models):
+            kinds.strays.extend(hosts)
         else:
-            largest.extend(hosts)
-    return groups
+            kinds.cohorts[0].extend(hosts)
+    return kinds

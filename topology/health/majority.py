@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from statistics import median_low
+from typing import NamedTuple
 
 from topology.health import vendor_rules
 from topology.health.cohorts import cohorts
@@ -10,15 +12,27 @@ from topology.health.pcie import slower_than_usual
 from topology.host.device_matching import names_as_in, renamed
 from topology.model.document import Topology
 from topology.model.finding import Finding
+from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.names import name_some
 from topology.routing.nics import NicChoice
 
 _ADVICE = "run `gputopo diff` against a healthy host's document"
+# Where no layout has a majority, each is compared with the commonest few: the more layouts, the fewer of those.
+_MOST_COMPARISONS = 20_000
+_FEWEST_JUDGES = 5
+_RAM_TOLERANCE = 0.02  # kernels reserve up to about 1% more or less; one module of 32 is 3%
+
+
+class _Judge(NamedTuple):
+    """A layout that others are compared with, and how many hosts have it."""
+
+    layout: Layout
+    hosts: int
 
 
 def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
-    """Compare each host with the layout that more than half of its kind have.
+    """Report what a host lacks and more than half of its kind have, whatever else is wrong with those.
 
     `found` are the other rules' findings. What those already explain is not reported again.
     """
@@ -26,44 +40,97 @@ def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
     broken_devices = {(finding.host, finding.device) for finding in found if finding.severity == "error"}
     findings = []
     for hosts in cohorts(t):
-        usual_id, usual_count = Counter(host.layout.id for host in hosts).most_common(1)[0]
-        if usual_count <= len(hosts) / 2:
-            continue
-        by_layout: dict[str, list[Finding]] = {usual_id: []}
+        judges, voters = _judges(t, hosts)
+        by_layout: dict[str, list[Finding]] = {}
         for host in hosts:
             if host.layout.id not in by_layout:
-                by_layout[host.layout.id] = _against_usual(host.layout, t.layouts[usual_id], usual_count)
+                by_layout[host.layout.id] = _against_most(host.layout, judges, voters)
             for finding in by_layout[host.layout.id]:
-                if (host.name, finding.device) in broken_devices:
+                if finding.device and (host.name, finding.device) in broken_devices:
                     continue
                 if finding.device or host.name not in explained_hosts:
                     findings.append(finding._replace(host=host.name))
     return findings
 
 
-def _against_usual(own: Layout, usual: Layout, hosts: int) -> list[Finding]:
-    """What so many other hosts have and this one lacks is broken. Any other difference is a warning."""
-    usual_names = names_as_in(own, usual)
-    layout = renamed(own, usual_names)
-    losses = [*_gpus_lost(layout, usual, hosts), *_nics_lost(layout, usual, hosts)]
-    if layout.cpu == usual.cpu:
-        losses.extend(slower_than_usual(layout, usual, hosts))
-        losses.extend(vendor_rules.against_majority(layout, usual, hosts))
-    if losses:
-        return [found._replace(device=_own_name(found.device, usual_names, usual)) for found in losses]
+def less_ram(t: Topology) -> Iterator[Finding]:
+    """Report hosts with less RAM than more than half of their kind."""
+    for hosts in cohorts(t):
+        sizes = [host.memory_bytes for host in hosts if host.memory_bytes]
+        if not sizes:
+            continue
+        usual_bytes = median_low(sizes)
+        least_bytes = usual_bytes * (1 - _RAM_TOLERANCE)
+        others = sum(size >= least_bytes for size in sizes)
+        for host in hosts:
+            if host.memory_bytes and host.memory_bytes < least_bytes:
+                own_gib, usual_gib = round(host.memory_bytes / 2**30), round(usual_bytes / 2**30)
+                yield Finding(
+                    severity="error",
+                    rule="ram-low",
+                    host=host.name,
+                    device=None,
+                    evidence=f"it has {own_gib} GiB of RAM where {others} other hosts have {usual_gib} or more",
+                    effect="a job that fits the others can run out of memory here",
+                    advice="look for a missing or disabled module in `dmidecode -t memory` and the BMC's log",
+                )
 
-    changes = [str(change) for change in layout_changes(usual, own)]
+
+def _judges(t: Topology, hosts: list[Host]) -> tuple[list[_Judge], int]:
+    """The layouts to compare with, the commonest first, and the number of hosts that a majority is counted among."""
+    counts = Counter(host.layout.id for host in hosts).most_common()
+    judges = [_Judge(t.layouts[layout_id], count) for layout_id, count in counts]
+    if judges[0].hosts > len(hosts) / 2:
+        return judges[:1], len(hosts)
+    judges = judges[: max(_FEWEST_JUDGES, _MOST_COMPARISONS // len(judges))]
+    return judges, sum(judge.hosts for judge in judges)
+
+
+def _against_most(own: Layout, judges: list[_Judge], voters: int) -> list[Finding]:
+    """What most hosts have and this one lacks is broken. Any other difference from a common layout is a warning."""
+    witnesses: dict[tuple[str, str | None], list[_Judge]] = {}
+    for judge in judges:
+        if judge.layout.id != own.id:
+            for subject in dict.fromkeys(map(_subject, _losses(own, judge.layout, judge.hosts))):
+                witnesses.setdefault(subject, []).append(judge)
+
+    findings = []
+    for subject, agreeing in witnesses.items():
+        hosts = sum(judge.hosts for judge in agreeing)
+        if hosts > voters / 2:
+            findings += [loss for loss in _losses(own, agreeing[0].layout, hosts) if _subject(loss) == subject]
+    usual = judges[0]
+    if findings or usual.hosts <= voters / 2 or usual.layout.id == own.id:
+        return findings
+
+    changes = [str(change) for change in layout_changes(usual.layout, own)]
     if not changes:
         return []
     finding = Finding(
         severity="warning",
         rule="other-layout",
         device=None,
-        evidence=f"it differs from {hosts} other hosts: {name_some(changes, most=3)}",
+        evidence=f"it differs from {usual.hosts} other hosts: {name_some(changes, most=3)}",
         effect="collectives run at the slowest host's pace",
         advice=_ADVICE,
     )
     return [finding]
+
+
+def _subject(loss: Finding) -> tuple[str, str | None]:
+    """What a loss is about. Hosts of different boards agree that a GPU is lost, but not on what it is called."""
+    return loss.rule, None if loss.rule == "gpu-lost" else loss.device
+
+
+def _losses(own: Layout, usual: Layout, hosts: int) -> list[Finding]:
+    """What one layout lacks of another, which so many hosts have."""
+    usual_names = names_as_in(own, usual)
+    layout = renamed(own, usual_names)
+    losses = [*_gpus_lost(layout, usual, hosts), *_nics_lost(layout, usual, hosts)]
+    if layout.cpu == usual.cpu:
+        losses.extend(slower_than_usual(layout, usual, hosts))
+        losses.extend(vendor_rules.against_majority(layout, usual, hosts))
+    return [found._replace(device=_own_name(found.device, usual_names, usual)) for found in losses]
 
 
 def _own_name(device: str | None, usual_names: dict[str, str], usual: Layout) -> str | None:
@@ -100,6 +167,8 @@ def _nics_lost(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:
         return
     for nic in compute:
         own = layout.nic_by_id.get(nic.id)
+        if own and own.dead_members:
+            continue  # which says more than its rate
         if own is None:
             rule, state = "nic-down", "missing"
         elif own.active is False:

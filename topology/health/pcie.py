@@ -95,6 +95,13 @@ def flat_tree(layout: Layout) -> Iterator[Finding]:
         in_a_guest = len(parents) == 1 and len(layout.gpus) >= _FEWEST_FOR_A_GUESS
     else:
         in_a_guest = layout.virtual_machine and len(layout.gpus) > 1
+    if any(nic.network == "efa" for nic in layout.nics):
+        advice = "use AWS's plugin for NCCL, which writes its own topology file unless NCCL_TOPO_FILE is set"
+    else:
+        advice = (
+            "set NCCL_TOPO_FILE to the cloud's file for this machine type; on your own hypervisor, "
+            "`gputopo export --to nccl-xml --allow-incomplete --remap ...` writes one"
+        )
     if in_a_guest:
         yield Finding(
             severity="warning",
@@ -102,5 +109,18 @@ def flat_tree(layout: Layout) -> Iterator[Finding]:
             device=None,
             evidence="the PCIe tree is flat, as a virtual machine's is, so which NIC is near which GPU is unknown",
             effect="NCCL may turn GPUDirect RDMA off, which can halve the bandwidth between hosts",
-            advice="run `gputopo export --to nccl-xml` on the bare host, and set NCCL_TOPO_FILE in the guest",
+            advice=advice,
+        )
+
+
+def unknown_accelerators(layout: Layout) -> Iterator[Finding]:
+    """Report what sits on the bus as an accelerator, but is of no maker that is known."""
+    if layout.other_accelerators:
+        yield Finding(
+            severity="warning",
+            rule="unknown-accelerator",
+            device=None,
+            evidence=f"it has accelerators that gputopo does not know: {layout.name_other_accelerators()}",
+            effect="they are not checked, and get no ranks and no costs",
+            advice="if jobs use them, send in the result of `gputopo capture --anonymize`",
         )

@@ -53,7 +53,7 @@ def layout_traits(layout: Layout) -> Traits:
         its_type = link_type(link.kind)
         if its_type.route_kind:
             traits[Trait(link.a, f"{its_type.label} to {link.b}")] = _describe_link(link)
-        elif layout.kinds[link.a] == "pcie_switch":
+        elif layout.kinds[link.a] == "pcie_switch" and not link.sideways:
             traits[Trait(link.a, "uplink")] = _describe_link(link)
     for gpu_id, peer in layout.no_peer_access:
         traits[Trait(gpu_id, f"peer access to {peer}")] = "refused"

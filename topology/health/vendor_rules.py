@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from topology.model.document import Topology
 from topology.model.finding import Finding
 from topology.model.layout import Layout
 from topology.vendors import VENDORS
@@ -29,6 +30,15 @@ def of_layout(layout: Layout) -> Iterator[Finding]:
     for rules in _rules_for(layout):
         for rule in rules.of_layout:
             yield from rule(layout)
+
+
+def of_hosts(t: Topology) -> Iterator[Finding]:
+    """What the vendors' rules find in each host's own state."""
+    rules_by_layout = {layout_id: _rules_for(layout) for layout_id, layout in t.layouts.items()}
+    for host in t.hosts:
+        for rules in rules_by_layout[host.layout.id]:
+            for rule in rules.of_host:
+                yield from (finding._replace(host=host.name) for finding in rule(host))
 
 
 def against_majority(layout: Layout, usual: Layout, hosts: int) -> Iterator[Finding]:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from topology.hardware.catalogue import architecture
+from topology.hardware.catalogue import architecture, identify
 from topology.host.catalogue_rates import with_catalogue_rates
 from topology.host.combine import combine
 from topology.host.tree import Tree, links_between_cpus, own_link
 from topology.host.visibility import LOST, visible_devices
 from topology.host.wiring import Wiring
 from topology.model.devices import Cpu, Gpu, Internals, Nic
-from topology.model.errors import TopologyError
+from topology.model.errors import TopologyError, warn
 from topology.model.host import UNNAMED, Host, Process, Software, make_host
 from topology.model.layout import Layout
 from topology.model.record import first_fault
@@ -66,7 +66,6 @@ def _visible(facts: Facts, environment: Mapping[str, str] | None) -> list[str]:
 
 
 def _host(facts: Facts, layout: Layout, visible: list[str], given_name: str | None) -> Host:
-    domains = [gpu.nvlink_domain for gpu in facts.gpus if gpu.nvlink_domain]
     usable = tuple(device for device in visible if device != LOST)
     return make_host(
         layout,
@@ -75,11 +74,28 @@ def _host(facts: Facts, layout: Layout, visible: list[str], given_name: str | No
         boot_id=facts.host.get("boot_id"),
         address=facts.host.get("address"),
         memory_bytes=facts.host.get("memory_bytes"),
-        nvlink_domain=min(domains, default=None),
+        nvlink_domain=_domain(facts, layout),
         software=Software(**facts.software) if facts.software else None,
         processes=(Process(devices=usable),),
         problems=tuple(facts.problems),
     )
+
+
+def _domain(facts: Facts, layout: Layout) -> str | None:
+    """The host's NVLink domain. Some ordinary hosts report one too, with no link to any other host.
+
+    So it counts only for a product that is built for it or, if the product is unknown, with some further sign.
+    """
+    reporting = [gpu for gpu in facts.gpus if gpu.nvlink_domain]
+    if not reporting:
+        return None
+    has_channel = facts.host.get("shares_gpu_memory")
+    product = identify(layout.gpu_by_id[f"gpu{reporting[0].index}"].product)
+    if not (product.rack_nvlink if product else has_channel or reporting[0].on_chip_link):
+        return None
+    if has_channel is False:
+        warn("this host is in an NVLink domain but has no IMEX channel in /dev, so NCCL will refuse to span hosts")
+    return min(gpu.nvlink_domain or "" for gpu in reporting)
 
 
 def _layout(facts: Facts) -> Layout:
@@ -93,10 +109,13 @@ def _layout(facts: Facts) -> Layout:
         gpus=tuple(_gpu(gpu, ids[gpu]) for gpu in facts.gpus),
         nics=tuple(_nic(nic) for nic in facts.nics),
         nodes=tuple(nodes),
-        links=(*tree.uplinks.values(), *links_between_cpus(nodes), *wiring.links),
+        links=(*tree.uplinks.values(), *tree.sideways, *links_between_cpus(nodes), *wiring.links),
         no_peer_access=tuple((ids[pair.a], ids[pair.b]) for pair in facts.pairs if pair.kind == "NO_PEER"),
         virtual_machine=facts.host.get("virtual_machine"),
+        other_accelerators=dict(sorted(facts.other_accelerators.items())),
     )
+    if layout.other_accelerators:
+        warn(f"accelerators of a maker that is not known get no ranks: {layout.name_other_accelerators()}")
     return with_catalogue_rates(layout)
 
 
@@ -117,6 +136,8 @@ def _gpu(gpu: GpuFacts, name: str) -> Gpu:
         memory_bytes=_whole_mib(gpu.memory_bytes),
         partitions=partitions,
     )
+    if gpu.loose_links:
+        fields["peer_numbers"] = gpu.driver_nodes or ()
     fields.update(_link_fields(gpu))
     fields.update(_sm_fields(gpu))
     return Gpu.model_validate(fields)

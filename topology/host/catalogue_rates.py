@@ -3,12 +3,15 @@
 from topology.hardware.catalogue import architecture, identify, vendor_of
 from topology.hardware.datasheets import Product
 from topology.hardware.peaks import datasheet_peaks, derived_peaks
+from topology.hardware.stored import with_datasheet
 from topology.model.devices import Gpu
 from topology.model.errors import warn
 from topology.model.layout import Layout, Link
 from topology.model.link_types import link_type
 from topology.model.names import natural_order
 from topology.model.record import Basis
+from topology.vendors import vendor_named
+from topology.vendors.vendor import GuestProfile
 
 
 def with_catalogue_rates(layout: Layout) -> Layout:
@@ -34,6 +37,10 @@ def with_catalogue_rates(layout: Layout) -> Layout:
 def _with_peaks(gpu: Gpu) -> Gpu:
     if gpu.peaks:
         return gpu
+    read_profile = vendor_named(gpu.vendor).guest_profile
+    profile = read_profile(gpu.model) if read_profile and gpu.model else None
+    if profile or gpu.virtual:
+        return _as_share_of_product(gpu, profile)
     product = identify(gpu.model, gpu.pci_id, gpu.sm_count)
     if product:
         return as_product(gpu, product, "catalogue")
@@ -41,7 +48,29 @@ def _with_peaks(gpu: Gpu) -> Gpu:
     if gpu.model or peaks:
         outcome = "its rates are derived from its clocks" if peaks else "its rates are unknown"
         warn(f"{gpu.model or gpu.pci_id} is not in the catalogue, so {outcome}; GPUTOPO_CATALOGUE can add it")
-    return gpu.replace(peaks=peaks)
+    return with_datasheet(gpu.replace(peaks=peaks))
+
+
+def _as_share_of_product(gpu: Gpu, profile: GuestProfile | None) -> Gpu:
+    """A vGPU. Guests with one profile divide a GPU's memory evenly, and when all are busy its time too."""
+    gpu = gpu.replace(virtual=True)
+    product = identify(None, gpu.pci_id) or identify(profile.product if profile else gpu.model)
+    memory_gib = profile.memory_gib if profile else (gpu.memory_bytes or 0) / 2**30
+    if product is None or not memory_gib:
+        warn(f"{gpu.model or gpu.pci_id} is a share of a GPU that is not known, so its rates are unknown")
+        return gpu
+    guests = max(1, int(product.memory_gib / memory_gib))
+    gpu = as_product(gpu, product, "catalogue")
+    if guests == 1 or gpu.peaks is None:
+        return gpu
+    warn(f"{gpu.model} is a virtual GPU, so its peaks are 1/{guests} of the {product.key}'s, as among busy guests")
+    share = gpu.peaks.replace(
+        basis="derived",
+        tensor_tflops={dtype: rate / guests for dtype, rate in gpu.peaks.tensor_tflops.items()},
+        vector_tflops={dtype: rate / guests for dtype, rate in gpu.peaks.vector_tflops.items()},
+        memory_gbyte_s=product.memory_gbyte_s / guests,
+    )
+    return gpu.replace(peaks=share)
 
 
 def as_product(gpu: Gpu, product: Product, basis: Basis) -> Gpu:
@@ -51,13 +80,14 @@ def as_product(gpu: Gpu, product: Product, basis: Basis) -> Gpu:
     """
     if product.sm_count and not gpu.sm_count:
         gpu = gpu.replace(sm_count=product.sm_count, sm_count_basis=basis)
-    return gpu.replace(
+    gpu = gpu.replace(
         product=product.key,
         vendor=gpu.vendor or vendor_of(product),
         arch=gpu.arch or product.arch,
         peaks=datasheet_peaks(product, basis),
         peers_known=gpu.peers_known or not product.links,
     )
+    return with_datasheet(gpu)
 
 
 def _with_rate(link: Link, gpus: dict[str, Gpu], to_cpu: bool) -> Link:

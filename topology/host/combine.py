@@ -10,6 +10,7 @@ from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
 from topology.model.devices import Partition
 from topology.model.errors import TopologyError
+from topology.model.host import lost_gpu
 from topology.model.names import natural_order, short_name
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import VENDORS
@@ -46,6 +47,9 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     if not whole.problems:
         warn_of_gaps(whole.gpus)
     number_gpus(whole.gpus, renumber=bool(whole_gpu_of))
+    for gpu in whole.gpus:
+        if gpu.failure:
+            whole.problems.append(lost_gpu(f"gpu{gpu.index}", gpu.pci, f"its readings are {gpu.failure!r}"))
     whole.pairs = combine_pairs(sources, combined_device, [*whole.gpus, *whole.nics])
     return whole
 
@@ -83,6 +87,9 @@ def _host_wide_facts(sources: Sequence[Facts]) -> Facts:
     whole.host = best_values((facts.source, facts.host) for facts in sources)
     whole.cpu = best_values((facts.source, facts.cpu) for facts in sources)
     whole.software = best_values((facts.source, facts.software) for facts in sources)
+    for facts in sources:
+        whole.linked_switches |= facts.linked_switches
+        whole.other_accelerators |= facts.other_accelerators
 
     with_numa = [facts for facts in sources if facts.numa_cpus]
     if with_numa:

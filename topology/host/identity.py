@@ -16,6 +16,7 @@ from topology.sources import pci
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import vendor_named
 
+_HIGHEST_INDEX = 9999
 MAX_GPUS = 512
 _Device = TypeVar("_Device", bound=DeviceFacts)
 
@@ -94,6 +95,9 @@ def _outputs_by_tool(sources: Sequence[Facts]) -> dict[str, list[Facts]]:
     for facts in sorted(with_gpus, key=lambda facts: trust(facts.source)):
         if len(facts.gpus) > MAX_GPUS:
             raise TopologyError(f"{facts.origin}: more GPUs than the limit of {MAX_GPUS}")
+        highest = max(gpu.index or 0 for gpu in facts.gpus)
+        if highest > _HIGHEST_INDEX:
+            raise TopologyError(f"{facts.origin}: GPU index {highest} is above the limit of {_HIGHEST_INDEX}")
         tool = facts.tool or facts.source.split()[0]
         by_tool.setdefault(tool, []).append(facts)
     return by_tool

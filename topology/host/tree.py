@@ -64,12 +64,14 @@ class Tree:
     Attributes:
         nodes: The CPUs, bridges, switches and cards, by id.
         uplinks: The link of each node and device towards its CPU, by the id of its lower end.
+        sideways: The direct links between switches.
     """
 
     def __init__(self, facts: Facts, ids: Mapping[DeviceFacts, str]) -> None:
         self.nodes: dict[str, Node] = {}
         self.uplinks: dict[str, Link] = {}
         self._facts = facts
+        self._emulated: list[str] = []  # each after those above it
         self._inferred_cpu: dict[DeviceFacts, str] = {}  # only of the devices that the matrix placed
         for numa in facts.numa_cpus:
             self._add_cpu(numa)
@@ -79,6 +81,9 @@ class Tree:
         # Devices that know their NUMA node go first, since they decide where a shared bridge hangs.
         for device in sorted(devices, key=lambda device: device.numa is None):
             self._attach(device, ids[device])
+        for switch in reversed(self._emulated):
+            self._rate_by_what_is_below(switch)
+        self.sideways = self._links_between_switches()
 
     def home(self, device: DeviceFacts) -> str | None:
         """The id of the CPU that a device is nearest to, if that is known. A CPU that the tree lacks is added."""
@@ -140,10 +145,29 @@ class Tree:
 
     def _add_hop(self, hop: Hop, upper: str, inferred: bool) -> None:
         self.nodes[hop.id] = Node(id=hop.id, kind=hop.kind, pci=hop.pci, inferred=inferred)
+        if hop.emulated:
+            self._emulated.append(hop.id)
         if hop.kind == "host_bridge":  # a part of the CPU
             self.uplinks[hop.id] = Link(a=hop.id, b=upper, kind="internal")
         else:
             self.uplinks[hop.id] = pcie_link(hop.id, upper, hop.link)
+
+    def _rate_by_what_is_below(self, switch: str) -> None:
+        """An emulated switch stands for a real one, whose uplink is taken to match the fastest link below it."""
+        below = [link for link in self.uplinks.values() if link.b == switch and link.bandwidth_gbyte_s]
+        if below:
+            fastest = max(below, key=lambda link: link.bandwidth_gbyte_s or 0)
+            uplink = pcie_link(switch, self.uplinks[switch].b, PcieLink(fastest.pcie_gen, fastest.pcie_width))
+            self.uplinks[switch] = uplink.replace(basis="derived")
+
+    def _links_between_switches(self) -> list[Link]:
+        """Such switches are parts of one chip, so the link between them bounds no route."""
+        switch_at = {node.pci: node.id for node in self.nodes.values() if node.kind == "pcie_switch"}
+        pairs = set()
+        for a, b in self._facts.linked_switches:
+            if a in switch_at and b in switch_at and a != b:
+                pairs.add((switch_at[min(a, b)], switch_at[max(a, b)]))
+        return [Link(a=a, b=b, kind="internal", sideways=True) for a, b in sorted(pairs)]
 
 
 def _numa_nodes(devices: list[DeviceFacts]) -> set[int]:

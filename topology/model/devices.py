@@ -4,10 +4,11 @@ Hosts that are built alike share one layout. What differs between them, such as 
 in `GpuState` and `NicState`. In every record, a figure that is unknown is None.
 """
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
-from topology.model.vocabulary import VendorName
+from topology.model.versions import Since
+from topology.model.vocabulary import LinkKind, VendorName
 
 Network = Literal["infiniband", "roce", "efa", "slingshot", "tcp"]
 NicRole = Literal["compute", "storage", "management"]
@@ -53,6 +54,24 @@ class Cpu(Record):
     basis: Basis | None = None
 
 
+class Datasheet(Record):
+    """What the matmul models need of a GPU beyond its peaks, stored where a site's own catalogue supplied it.
+
+    Attributes:
+        sm_count: The number of SMs or CUs behind the peaks.
+        mhz: The clock behind them.
+        memory_bytes: The size of the memory on the product's label.
+        rate_class: How far its tensor cores are cut down from the architecture's.
+        architecture: The architecture's entry, as a catalogue holds it.
+    """
+
+    sm_count: Count | None = None
+    mhz: Positive | None = None
+    memory_bytes: Count | None = None
+    rate_class: str = "full"
+    architecture: dict[str, Any] | None = None
+
+
 class Peaks(Record):
     """A GPU's peak rates. All are dense, without sparsity.
 
@@ -61,12 +80,14 @@ class Peaks(Record):
         tensor_tflops: 10^12 operations a second on tensor cores, by dtype.
         vector_tflops: 10^12 operations a second without tensor cores, by dtype.
         memory_gbyte_s: The memory's bandwidth, in 10^9 bytes a second.
+        datasheet: The figures behind them, if those are not the ones that gputopo ships.
     """
 
     basis: Basis
     tensor_tflops: dict[str, Positive] = {}
     vector_tflops: dict[str, Positive] = {}
     memory_gbyte_s: Positive | None = None
+    datasheet: Annotated[Datasheet | None, Since(2)] = None
 
 
 class Partition(Record):
@@ -126,6 +147,22 @@ class Internals(Record):
     memory_partition: str | None = None
 
 
+class LooseLink(Record):
+    """A GPU's links to a peer that was hidden from the process, and is known only by the driver's number for it.
+
+    Attributes:
+        peer: That number.
+        kind: The link type.
+        count: The number of parallel links.
+        bandwidth_gbyte_s: The sum of their rates.
+    """
+
+    peer: Index
+    kind: LinkKind
+    count: Count | None = None
+    bandwidth_gbyte_s: Positive | None = None
+
+
 class GpuState(Record):
     """What differs between a GPU and the one in the same slot of an alike host.
 
@@ -137,6 +174,9 @@ class GpuState(Record):
         sm_mhz: The clock of its SMs or CUs when it was read.
         memory_mhz: The clock of its memory when it was read.
         partition_uuids: The UUIDs of its partitions, in their order.
+        fabric_faults: What the driver says is wrong with its NVLink fabric, such as "degraded bandwidth".
+        loose_links: Its links to hidden GPUs. `merge` turns them into edges once a view describes those GPUs.
+        peer_numbers: The numbers by which other GPUs' loose links name this one.
     """
 
     uuid: str | None = None
@@ -146,13 +186,15 @@ class GpuState(Record):
     sm_mhz: Count | None = None
     memory_mhz: Count | None = None
     partition_uuids: tuple[str | None, ...] = ()
+    fabric_faults: Annotated[tuple[str, ...], Since(2)] = ()
+    loose_links: Annotated[tuple[LooseLink, ...], Since(2)] = ()
+    peer_numbers: Annotated[tuple[Index, ...], Since(2)] = ()
 
 
 class Gpu(GpuState):
     """One physical GPU, or one die of an MI250. A figure that is unknown is None.
 
-    It also has the fields of `GpuState`: `uuid`, `vbios`, `hive`, `cpus`, `sm_mhz`, `memory_mhz` and
-    `partition_uuids`.
+    It also has the fields of `GpuState`, such as `uuid`, `vbios`, `cpus` and `sm_mhz`.
 
     Attributes:
         id: Its name on its host, such as "gpu0".
@@ -182,6 +224,8 @@ class Gpu(GpuState):
         peaks: Its peak compute rates and memory bandwidth.
         internals: Its caches and units, where the driver reports them.
         partitions: Its MIG slices or compute partitions. There are none if it is used whole.
+        virtual: Whether it is a virtual machine's share of a GPU (a vGPU). Its peaks are then those of that share,
+            which it can exceed while the other guests are idle.
 
     Example:
         >>> import topology
@@ -216,6 +260,7 @@ class Gpu(GpuState):
     peaks: Peaks | None = None
     internals: Internals | None = None
     partitions: tuple[Partition, ...] = ()
+    virtual: Annotated[bool, Since(2)] = False
 
 
 class NicState(Record):
@@ -224,16 +269,19 @@ class NicState(Record):
     Attributes:
         guids: Its InfiniBand GUIDs, each as 16 hexadecimal digits.
         firmware: The version of its firmware.
+        lacks: Why no process that described the host could open it for RDMA. Its card had no "rdma_device" in
+            sysfs, or that device had no "device_node" in /dev/infiniband.
     """
 
     guids: tuple[str, ...] = ()
     firmware: str | None = None
+    lacks: Annotated[Literal["rdma_device", "device_node"] | None, Since(2)] = None
 
 
 class Nic(NicState):
     """A network adapter. A figure that is unknown is None.
 
-    It also has the fields of `NicState`: `guids` and `firmware`.
+    It also has the fields of `NicState`: `guids`, `firmware` and `lacks`.
 
     Attributes:
         id: Its name on its host, such as "mlx5_0".
@@ -246,7 +294,12 @@ class Nic(NicState):
         basis: How the rate is known.
         active: Whether its link is up.
         numa: The NUMA nodes that it is near.
-        role: What it is used for. It is set only where the user gave it.
+        role: What it is used for. It is set only where the user, or the card itself, says so.
+        bond_members: The interfaces that it bonds. Its rate is that of the members which carry traffic.
+        dead_members: Those of them that are down.
+        port_of: Another NIC whose port and cable it shares, as the two halves of a Socket Direct card do.
+        dma_pci: The address of a second PCI function through which it reaches GPUs, as a ConnectX-8 can have.
+            The NIC's place in the graph is then that function's.
 
     Example:
         >>> import topology
@@ -266,3 +319,7 @@ class Nic(NicState):
     active: bool | None = None
     numa: tuple[Index, ...] = ()
     role: NicRole | None = None
+    bond_members: Annotated[tuple[str, ...], Since(2)] = ()
+    dead_members: Annotated[tuple[str, ...], Since(2)] = ()
+    port_of: Annotated[str | None, Since(2)] = None
+    dma_pci: Annotated[str | None, Since(2)] = None

@@ -4,13 +4,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Annotated
 
 from pydantic import NonNegativeFloat, model_validator
 
 from topology.model.devices import Cpu, Gpu, Nic
 from topology.model.link_types import link_type, switch_types
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
-from topology.model.versions import version_of_fields
+from topology.model.versions import Since, version_of_fields
 from topology.model.vocabulary import LinkKind, NodeKind, version_needed
 
 
@@ -51,6 +52,7 @@ class Link(Record):
         pcie_width: The number of PCIe lanes that it runs with.
         max_gen: The generation that both ends allow, given only where the link runs below it.
         max_width: The lanes that both ends allow, given only where the link has fewer.
+        sideways: Whether it joins two PCIe switches directly, and so is no part of the tree.
     """
 
     a: Name
@@ -64,6 +66,7 @@ class Link(Record):
     pcie_width: Count | None = None
     max_gen: Count | None = None
     max_width: Count | None = None
+    sideways: Annotated[bool, Since(2)] = False
 
     @property
     def unrated(self) -> bool:
@@ -83,6 +86,7 @@ class Layout(Record):
         no_peer_access: The pairs of GPUs that are reported as unable to reach each other's memory directly.
         virtual_machine: Whether the host is a virtual machine, or None where that is unknown.
         assumptions: What was assumed to fill gaps in the evidence, by the assumption's name.
+        other_accelerators: The PCI id at each address that has an accelerator of a maker that gputopo does not know.
     """
 
     cpu: Cpu
@@ -93,16 +97,30 @@ class Layout(Record):
     no_peer_access: tuple[tuple[Name, Name], ...] = ()
     virtual_machine: bool | None = None
     assumptions: dict[str, str] = {}
+    other_accelerators: Annotated[dict[str, str], Since(2)] = {}
 
     @model_validator(mode="after")
     def _is_a_graph(self) -> "Layout":
         self._check_ids()
         for link in self.links:
-            if link.count is None and link_type(link.kind).counted:
-                raise ValueError(f"an edge of {link_type(link.kind).links_label} needs a count")
+            self._check_link(link)
         for node in self.uplinks:
             self.ancestors(node)  # raises where the PCIe tree has a loop
         return self
+
+    def _check_link(self, link: Link) -> None:
+        """Check that a link is of a kind that can join its two ends."""
+        its_type = link_type(link.kind)
+        if link.count is None and its_type.counted:
+            raise ValueError(f"an edge of {its_type.links_label} needs a count")
+        switches = switch_types()
+        near, far = self.kinds[link.a], self.kinds[link.b]
+        if its_type.route_kind:  # a vendor's own link
+            fits = near == "gpu" and (far in ("gpu", "cpu") or far in switches)
+        else:
+            fits = near not in switches and far not in ("gpu", "nic", *switches)
+        if not fits:
+            raise ValueError(f"{its_type.links_label} cannot run from {link.a} ({near}) to {link.b} ({far})")
 
     def _check_ids(self) -> None:
         """Check that no id is used twice, and that both ends of every link exist."""
@@ -162,7 +180,7 @@ class Layout(Record):
         """The PCIe tree: each node's link towards its CPU, by the node's id."""
         uplinks = {}
         for link in self.links:
-            if link.kind in ("pcie", "internal") and self.kinds[link.a] != "pcie_unknown":
+            if link.kind in ("pcie", "internal") and not link.sideways and self.kinds[link.a] != "pcie_unknown":
                 uplinks[link.a] = link
         return uplinks
 
@@ -183,6 +201,15 @@ class Layout(Record):
         """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""
         with_unknown_peers = {gpu for gpu in gpus if not self.gpu_by_id[gpu].peers_known}
         return len(with_unknown_peers) > 1
+
+    def name_other_accelerators(self) -> str:
+        """Those accelerators in a few words, as in "8 with the PCI id 19e5:d802"."""
+        counts = Counter(self.other_accelerators.values())
+        return ", ".join(f"{number} with the PCI id {pci_id}" for pci_id, number in counts.items())
+
+    def port(self, nic: str) -> str:
+        """The id of the NIC whose cable this one uses, which is usually its own."""
+        return self.nic_by_id[nic].port_of or nic
 
     def slot(self, device: str) -> Link | None:
         """The PCIe link that a device uses: its own, or its card's."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
 _IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
-# Control characters, the marks that reverse the direction of writing, and lone surrogates.
-_CONTROL = "[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+# Control characters, the marks that reverse the direction of writing, lone surrogates, and two codes that XML bans.
+_CONTROL = "[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:

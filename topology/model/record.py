@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -22,9 +23,19 @@ _T = TypeVar("_T")
 Basis = Literal["measured", "reported", "derived", "catalogue", "assumed"]
 """How a figure is known, from the firmest way to the weakest."""
 
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(gt=0)]
-Index = Annotated[int, Field(ge=0)]
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+# The bounds are far beyond any hardware, and keep the products and quotients of a few figures finite.
+Positive = Annotated[float, Field(ge=1e-20, le=1e20), BeforeValidator(_no_boolean)]
+Count = Annotated[int, Field(gt=0, lt=1 << 63), BeforeValidator(_no_boolean)]
+Index = Annotated[int, Field(ge=0, lt=1 << 63), BeforeValidator(_no_boolean)]
+GivenRate = Annotated[float, Field(ge=1e-6, le=1e9), BeforeValidator(_no_boolean)]
+"""A rate or a ratio that a user gives. What is worked out from it stays within `Positive`."""
 Name = Annotated[str, Field(min_length=1)]
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from topology.cost.limits import DTYPES, Limits, limits_of
-from topology.hardware.catalogue import architecture
+from topology.cost.limits import DTYPES, Limits, design_of, limits_of
 from topology.hardware.peaks import reported_memory_gbyte_s
 from topology.model.devices import Gpu
 from topology.model.errors import TopologyError
@@ -99,7 +98,7 @@ def limits_sheet(found: Limits) -> Sheet:
         "memory_gbyte_s": found.memory_gbyte_s,
     }
     for field in ("shared_memory_bytes", "shared_memory_per_block_bytes", "shared_memory_gbyte_s"):
-        sheet[field] = getattr(found, field) if architecture(found.arch) else None
+        sheet[field] = getattr(found, field) if design_of(found) else None
     sheet["tensor_tflops"] = _tflops_by_dtype(found, tensor_cores=True)
     sheet["tensor_fma_per_cycle"] = _fma_by_dtype(found, tensor_cores=True)
     sheet["vector_tflops"] = _tflops_by_dtype(found, tensor_cores=False)

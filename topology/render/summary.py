@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.devices import Gpu, Nic
+from topology.model.devices import Cpu, Gpu, Nic
 from topology.model.document import Topology
 from topology.model.host import Host
+from topology.model.hostlists import compress
 from topology.model.layout import Layout
 from topology.model.link_types import LinkType, switch_types, vendor_link_types
 from topology.render.plain import counted, figure, listed, size
@@ -83,12 +84,16 @@ def describe(group: Group) -> list[tuple[str, str]]:
     roles = layout.derive(NicChoice).roles
     gpus = _tally(_describe_gpu(gpu) for gpu in layout.gpus)
     nics = _tally(_describe_nic(nic, roles[nic.id]) for nic in layout.nics)
+    memory = _describe_memory(group.hosts)
     lines_by_label = {
-        "CPU": [_describe_cpu(group.hosts[0])],
+        "CPU": [_describe_cpu(layout.cpu, memory[0] if len(memory) == 1 else None)],
+        "RAM": memory if len(memory) > 1 else [],
         "GPUs": gpus or ["none found"],
         "Links": _describe_links(layout),
         "NICs": nics or ["none known"],
     }
+    if layout.other_accelerators:
+        lines_by_label["Other"] = [f"accelerators that gputopo does not know: {layout.name_other_accelerators()}"]
     if layout.assumptions:
         lines_by_label["Assumed"] = [" ".join(f"{key}={value}" for key, value in layout.assumptions.items())]
 
@@ -104,8 +109,18 @@ def _tally(descriptions: Iterable[str]) -> list[str]:
     return [f"{number} x {description}" for description, number in Counter(descriptions).items()]
 
 
-def _describe_cpu(host: Host) -> str:
-    cpu = host.cpu
+def _describe_memory(hosts: list[Host]) -> list[str]:
+    """The hosts' RAM: one size if they all have it, or else each size with its hosts, the commonest first."""
+    names_by_size: dict[str, list[str]] = {}
+    for host in hosts:
+        names_by_size.setdefault(size(host.memory_bytes) if host.memory_bytes else "unknown", []).append(host.name)
+    if len(names_by_size) == 1:
+        return list(names_by_size) if hosts[0].memory_bytes else []
+    commonest_first = sorted(names_by_size.items(), key=lambda item: len(item[1]), reverse=True)
+    return [f"{amount} on {compress(names)}" for amount, names in commonest_first]
+
+
+def _describe_cpu(cpu: Cpu, memory: str | None) -> str:
     parts = [cpu.model]
     if cpu.sockets:
         parts.append(counted(cpu.sockets, "socket"))
@@ -113,8 +128,8 @@ def _describe_cpu(host: Host) -> str:
         parts.append(counted(cpu.cores, "core"))
     if cpu.numa_nodes:
         parts.append(counted(cpu.numa_nodes, "NUMA node"))
-    if host.memory_bytes:
-        parts.append(f"{size(host.memory_bytes)} RAM")
+    if memory:
+        parts.append(f"{memory} RAM")
     return listed(*parts) or "unknown"
 
 

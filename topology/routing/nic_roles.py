@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from topology.hardware.catalogue import identify
 from topology.model.devices import Nic, NicRole
 from topology.model.layout import Layout
+from topology.sources.pci import slot_of
 
 NearNics = Mapping[str, Sequence[Nic]]
 """For each GPU, the NICs that it reaches through PCIe switches alone."""
@@ -12,14 +14,15 @@ NearNics = Mapping[str, Sequence[Nic]]
 
 def nic_roles(layout: Layout, near: NearNics) -> dict[str, NicRole]:
     """Each NIC's role, by its id. A compute NIC keeps its role when it is down or slow."""
-    compute = _compute_nics(layout, near)
+    switch_ports = _switch_management_ports(layout)
+    compute = _compute_nics(layout, [nic for nic in layout.nics if nic not in switch_ports], near)
     roles: dict[str, NicRole] = {}
     for nic in layout.nics:
         if nic.role:
             roles[nic.id] = nic.role
         elif nic in compute:
             roles[nic.id] = "compute"
-        elif nic.rdma:
+        elif nic.rdma and nic not in switch_ports:
             roles[nic.id] = "storage"
         else:
             roles[nic.id] = "management"
@@ -37,9 +40,29 @@ def fastest_class(nics: Sequence[Nic]) -> list[Nic]:
     return [nic for nic in alive if standing(nic) == best]
 
 
-def _compute_nics(layout: Layout, near: NearNics) -> list[Nic]:
+def _switch_management_ports(layout: Layout) -> list[Nic]:
+    """The InfiniBand ports that a board has only to manage its switches. They are up, but reach no other host.
+
+    The ports say so only to root. Otherwise they are known by the board's product, their number and their rate.
+    """
+    marked = [nic for nic in layout.nics if nic.rdma and nic.role == "management"]
+    product = identify(layout.gpus[0].product) if layout.gpus else None
+    if marked or not product or not product.management_ports or "synthetic" in layout.assumptions:
+        return marked
+    count, rate_gbit_s = product.management_ports
+    candidates = [nic for nic in layout.nics if nic.rdma and nic.network in ("infiniband", None)]
+    candidates = [nic for nic in candidates if nic.rate_gbit_s == rate_gbit_s and nic.basis == "reported"]
+    if len(candidates) == count:
+        return candidates
+    functions_by_card: dict[str, list[Nic]] = {}
+    for nic in candidates:
+        functions_by_card.setdefault(slot_of(nic.pci or nic.id), []).append(nic)
+    return next((functions for functions in functions_by_card.values() if len(functions) == count), [])
+
+
+def _compute_nics(layout: Layout, nics: Sequence[Nic], near: NearNics) -> list[Nic]:
     """RDMA NICs come before others, those beside the GPUs before the rest, and of those the main network's."""
-    candidates = [nic for nic in layout.nics if nic.rdma] or list(layout.nics)
+    candidates = [nic for nic in nics if nic.rdma] or list(nics)
     beside_gpus = [nic for nic in candidates if _gpus_served([nic], near) > 0]
 
     failed = _network_that_is_down(beside_gpus, near)

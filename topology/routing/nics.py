@@ -46,7 +46,8 @@ class NicChoice:
         self.roles = nic_roles(layout, near)
 
         compute = self.of_role("compute")
-        working = _widest_stripe(compute) or fastest_class(compute) or fastest_class(layout.nics)
+        others = [nic for nic in layout.nics if not (nic.rdma and self.roles[nic.id] == "management")]
+        working = _widest_stripe(compute) or fastest_class(compute) or fastest_class(others)
         self.working = tuple(nic.id for nic in working)
         self.carriers = tuple(dict.fromkeys(nic.id for nic in (*compute, *working)))
 
@@ -129,11 +130,16 @@ class NicAssignment:
 
 
 def assigned_nics(t: Topology, host: Host) -> NicAssignment:
-    """The NICs of a host's GPUs. Those that the fabric does not show are left out, unless it shows none of them."""
+    """The NICs of a host's GPUs.
+
+    Those that cannot be opened, and then those that the fabric does not show, are left out unless that leaves none.
+    """
     choice = host.layout.derive(NicChoice)
     ports = t.derive(Cabling).ports(host)
-    plugged_in = tuple(nic for nic in choice.working if nic in ports)
-    return choice.assignment(plugged_in or choice.working)
+    closed = {nic for nic, state in host.nic_states.items() if state.lacks}
+    usable = tuple(nic for nic in choice.working if nic not in closed) or choice.working
+    plugged_in = tuple(nic for nic in usable if nic in ports)
+    return choice.assignment(plugged_in or usable)
 
 
 def _widest_stripe(nics: Sequence[Nic]) -> list[Nic]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from topology.model.devices import Network, Partition
+from topology.model.devices import LooseLink, Network, NicRole, Partition
 from topology.model.disjoint_sets import DisjointSets
 from topology.model.host import Problem
 from topology.model.vocabulary import NodeKind
@@ -22,12 +22,16 @@ class PcieLink(NamedTuple):
 
 
 class Hop(NamedTuple):
-    """A bridge on the way from a CPU down to a device, with its own link upwards."""
+    """A bridge on the way from a CPU down to a device, with its own link upwards.
+
+    An `emulated` one exists only in a hypervisor or in a topology file, so its link is no wire.
+    """
 
     id: str
     kind: NodeKind
     pci: str | None = None
     link: PcieLink = PcieLink()
+    emulated: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -79,6 +83,7 @@ class GpuFacts(DeviceFacts):
         chip_links: How many such links are up.
         chip_link_gbyte_s: Their rate in all.
         partition_number: Which partition of its GPU this device is.
+        failure: What the tool printed in place of its readings, if it is listed but does not answer.
         driver_nodes: The driver's numbers for it or its partitions, where the runtime counts in that order.
     """
 
@@ -114,6 +119,10 @@ class GpuFacts(DeviceFacts):
     partitions: tuple[Partition, ...] | None = None
     partition_number: int | None = None
     driver_nodes: tuple[int, ...] | None = None
+    failure: str | None = None
+    virtual: bool | None = None
+    fabric_faults: tuple[str, ...] | None = None
+    loose_links: tuple[LooseLink, ...] | None = None
     internals: dict[str, Any] = field(default_factory=dict)
     hidden: bool = False
 
@@ -137,6 +146,12 @@ class NicFacts(DeviceFacts):
     active: bool | None = None
     guids: tuple[str, ...] | None = None
     firmware: str | None = None
+    lacks: Literal["rdma_device", "device_node"] | None = None
+    role: NicRole | None = None
+    bond_members: tuple[str, ...] | None = None
+    dead_members: tuple[str, ...] | None = None
+    port_of: str | None = None
+    dma_pci: str | None = None
 
     @property
     def id(self) -> str:
@@ -166,10 +181,13 @@ class Facts:
         source: The kind of output, such as "sysfs", by which it is decided which source wins.
         origin: Where it came from, for messages.
         pairs: How the devices relate to each other.
-        host: Fields of the `Host` record, and whether it is a `virtual_machine`.
+        host: Fields of the `Host` record; whether it is a `virtual_machine`; and whether it `shares_gpu_memory`,
+            that is, has the driver's channel through which GPUs of other hosts reach its own.
         cpu: Fields of the `Cpu` record.
         software: Fields of the `Software` record.
         numa_cpus: The CPUs of each NUMA node.
+        other_accelerators: The PCI id at each address that has an accelerator of a maker that is not known.
+        linked_switches: The addresses of each two PCIe switches that have a direct link.
         lists_all: Whether `gpus` is all that the tool saw.
         tool: The tool whose GPU indices it uses, where that is not the first word of `source`.
         shows_best_links: Whether it is a matrix with one cell for each pair, in which a link between GPUs hides
@@ -185,6 +203,8 @@ class Facts:
     cpu: dict[str, Any] = field(default_factory=dict)
     software: dict[str, Any] = field(default_factory=dict)
     numa_cpus: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    other_accelerators: dict[str, str] = field(default_factory=dict)
+    linked_switches: set[tuple[str, str]] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     lists_all: bool = True
     tool: str | None = None

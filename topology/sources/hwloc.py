@@ -79,13 +79,21 @@ def _infos(*elements: "Element") -> dict[str, str]:
 
 def _port(element: "Element") -> pci.Port:
     """hwloc keeps only a link's rate. Of the modes that give it, the widest is taken."""
-    address = pci.address(element.get("pci_busid")) or ""
+    port = pci.Port(pci.address(element.get("pci_busid")) or "", pci_id=_pci_type(element).pci_id)
     rate = values.positive(element.get("pci_link_speed")) or 0
     for width in (16, 8, 4, 2, 1):
         for gen in range(1, 8):
             if abs((pcie_gbyte_s(gen, width) or 0) - rate) < _RATE_TOLERANCE * rate:
-                return pci.Port(address, max_gen=gen, gen=gen, width=width)
-    return pci.Port(address)
+                return port._replace(max_gen=gen, gen=gen, width=width)
+    return port
+
+
+def _bridge_port(element: "Element") -> pci.Port:
+    """Generation 1 at a GPU's own switch is the rate of an idle moment, when the link may be narrower too."""
+    port = _port(element)
+    if port.gen == 1 and port.is_inside_a_gpu:
+        return pci.Port(port.address, pci_id=port.pci_id)
+    return port
 
 
 def _words(matrix: "Element", tag: str) -> list[str]:
@@ -147,7 +155,7 @@ class _Reader:
             if kind == "PCIDev":
                 self._read_device(element, position)
             elif kind == "Bridge" and element.get("pci_busid"):
-                self._walk(element, position._replace(ports=(*position.ports, _port(element))))
+                self._walk(element, position._replace(ports=(*position.ports, _bridge_port(element))))
             elif kind == "Bridge":  # a host bridge has no address of its own
                 buses = _BUS_RANGE.match(element.get("bridge_pci", ""))
                 host_bridge = f"pci{buses[1]}:{buses[2]}" if buses else None
@@ -176,6 +184,8 @@ class _Reader:
             for nic in self._nics(os_devices, pci_type):
                 self._place(nic, pci_type, port, position)
                 self._facts.nics.append(nic)
+        elif pci.is_other_accelerator(pci_type.pci_class, pci_type.vendor, pci_type.pci_id):
+            self._facts.other_accelerators[port.address] = pci_type.pci_id or "unknown"
 
     def _place(self, device: DeviceFacts, pci_type: _PciType, port: pci.Port, position: _Position) -> None:
         device.pci = device.pci or port.address or None

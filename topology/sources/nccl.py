@@ -1,5 +1,6 @@
 """NCCL's and RCCL's topology XML: dumps, and the skeletons that cloud vendors write."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _PCI_BRIDGE = 0x0604
+# The names that container runtimes, overlay networks and hypervisors give their own interfaces.
+_VIRTUAL_INTERFACE = re.compile(r"lo$|docker|br-|virbr|veth|cali|tunl|cni|flannel|lxc|cilium|vxlan|kube-|tun|tap|wg")
 # The class that NCCL gives to the far end of a GPU's link, as its "tclass".
 _SWITCH_CLASS = 0x068000
 _POWER_CPU_CLASS = 0x068001
@@ -42,6 +45,7 @@ class _Reader:
         self._dialects = dialects
         self._facts = Facts("nccl", origin)
         self._gpu_elements: dict[GpuFacts, Element] = {}
+        self._without_pci: dict[str, NicFacts] = {}  # by name, since a dump of several ranks repeats them
 
     def read_cpu(self, cpu: "Element") -> None:
         """Read a NUMA node and the PCI tree below it."""
@@ -54,7 +58,10 @@ class _Reader:
             cpus = values.cpu_mask(cpu.get("affinity"))
             if cpus:
                 self._facts.numa_cpus[numa[0]] = cpus
-        # A <nic> directly below a <cpu> has no PCI device: a bridge, a tunnel or a container's veth.
+        for net in cpu.iterfind("nic/net"):
+            nic = _nic(net)
+            if not _VIRTUAL_INTERFACE.match(nic.id):
+                self._without_pci[nic.id] = nic
         for element in cpu.findall("pci"):
             self._read_pci(element, numa, ())
 
@@ -65,19 +72,25 @@ class _Reader:
         vendor = values.hexadecimal(element.get("vendor"))
         link = PcieLink(pci.generation(element.get("link_speed")), values.count(element.get("link_width")))
         pci_id = pci.device_id(vendor, values.hexadecimal(element.get("device")))
-        host_bridge = element.get("host_bridge")  # this and "label" are what our own export adds
+        host_bridge = element.get("host_bridge")  # our own export adds this, "label" and "estimated"
         if host_bridge:
             above = (Hop(host_bridge, "host_bridge"),)
 
         devices: list[DeviceFacts] = []
         if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor):
             devices.append(self._gpu(element.find("gpu"), vendor))
-        elif element.find("nic") is not None or pci.is_nic(pci_class):
+        elif element.find("nic") is not None or pci.is_nic(pci_class) or element.get("label"):
             nics = _nics(element, pci.network(pci_class, pci_id))
             self._facts.nics += nics
             devices += nics
+        elif address and pci.is_other_accelerator(pci_class, vendor, pci_id):
+            self._facts.other_accelerators[address] = pci_id or "unknown"
         elif pci_class == _PCI_BRIDGE or len(element) > 0:
-            above += (Hop(f"switch@{address}", "pcie_switch", address, link),)
+            # A cloud's file may give a hypervisor's bridge a true rate. Generation 1 is the hypervisor's own.
+            emulated = "estimated" in element.attrib or (pci.is_emulated(pci_id) and link.gen == 1)
+            above += (pci.switch_hop(address, link, emulated),)
+            for side_link in element.findall("pcilink"):
+                self._facts.linked_switches.add((address or "", pci.address(side_link.get("target")) or ""))
 
         for device in devices:
             device.pci = address
@@ -125,6 +138,10 @@ class _Reader:
             gpu.peers_known = True
             if dialect := self._dialects.get(gpu.vendor or ""):
                 self._read_links(gpu, element, dialect.link_type)
+        # A <nic> directly below a <cpu> has no PCI device. It is a bond, a VM's adapter or a container's veth, and
+        # so is either another name for the real NICs or, where none is listed, the host's whole network.
+        if not self._facts.nics:
+            self._facts.nics = list(self._without_pci.values())
         for gpu in self._facts.gpus:
             gpu.cpus = self._facts.numa_cpus.get(gpu.numa[0]) if gpu.numa else None
         return self._facts

@@ -19,14 +19,23 @@ HIDDEN_SWITCH = "ffffffff:ff:ff.0"
 # PCI classes: the base class and the subclass, without the programming interface.
 CONTROLLER_3D = 0x0302
 _DISPLAY = 0x0380
+_COPROCESSOR = 0x0B40
+_ACCELERATOR = 0x1200
+_SYSTEM_PERIPHERAL = 0x0880
+ACCELERATOR_CLASSES = (CONTROLLER_3D, _DISPLAY, _COPROCESSOR, _ACCELERATOR, _SYSTEM_PERIPHERAL)
 _ETHERNET = 0x0200
 _INFINIBAND = 0x0207
 _FABRIC = 0x0208
 _OLD_INFINIBAND = 0x0C06
 
+_MAKER_OF_QUICKASSIST = 0x8086  # whose co-processors, in most Xeons, only encrypt and compress
+_KUNPENG_ENGINES = "19e5:a2"  # how the ids start of the engines that do the same in Huawei's CPUs
+_NEURON_IDS = ("1d0f:7064", "1d0f:7164", "1d0f:7264", "1d0f:7364")  # AWS's Inferentia and Trainium
 # How the "vendor:device" id of a NIC starts.
 _EFA_ID = "1d0f:efa"
-_SLINGSHOT_ID = "17db:"
+_SLINGSHOT_IDS = ("17db:", "1590:0371", "1590:0372")  # Cassini 1; Cassini 2 and its virtual function
+# How the id of a hypervisor's bridge starts: QEMU's root ports, the two sides of its switch, and VMware's.
+_EMULATED_BRIDGE_IDS = ("1b36:", "8086:3420", "104c:8232", "104c:8233", "15ad:")
 
 
 class Port(NamedTuple):
@@ -37,6 +46,23 @@ class Port(NamedTuple):
     max_width: int | None = None
     gen: int | None = None
     width: int | None = None
+    pci_id: str | None = None
+
+    @property
+    def is_emulated(self) -> bool:
+        """Whether a hypervisor made it up, so that its link registers describe no wire."""
+        return is_emulated(self.pci_id)
+
+    @property
+    def is_inside_a_gpu(self) -> bool:
+        """Some GPUs have a switch of their own, whose uplink is the slot's link and idles with the GPU."""
+        vendor, _, _ = (self.pci_id or "").partition(":")
+        return gpu_vendor(values.hexadecimal(vendor)) is not None
+
+
+def is_emulated(pci_id: str | None) -> bool:
+    """Whether a bridge with this id is a hypervisor's."""
+    return (pci_id or "").startswith(_EMULATED_BRIDGE_IDS)
 
 
 def address(value: object) -> str | None:
@@ -89,6 +115,19 @@ def is_gpu(pci_class: int | None, pci_vendor: int | None) -> bool:
     return any(pci_class in maker.pci_classes for maker in makers)
 
 
+def is_other_accelerator(pci_class: int | None, pci_vendor: int | None, pci_id: str | None) -> bool:
+    """Whether a device of a maker that no vendor's record knows says, by its class, that it is there to compute."""
+    if not pci_vendor or gpu_vendor(pci_vendor):
+        return False
+    if pci_class == _SYSTEM_PERIPHERAL:  # a class that says nothing
+        return pci_id in _NEURON_IDS
+    if pci_id and pci_id.startswith(_KUNPENG_ENGINES):
+        return False
+    if pci_class == _COPROCESSOR:
+        return pci_vendor != _MAKER_OF_QUICKASSIST
+    return pci_class in ACCELERATOR_CLASSES
+
+
 def is_nic(pci_class: int | None) -> bool:
     """Whether a device of this class is a network adapter."""
     return pci_class in (_ETHERNET, _INFINIBAND, _FABRIC, _OLD_INFINIBAND)
@@ -98,7 +137,7 @@ def network(pci_class: int | None, pci_id: str | None) -> Network | None:
     """The network that a NIC's class or maker gives away."""
     if pci_id and pci_id.startswith(_EFA_ID):
         return "efa"
-    if pci_id and pci_id.startswith(_SLINGSHOT_ID):
+    if pci_id and pci_id.startswith(_SLINGSHOT_IDS):
         return "slingshot"
     if pci_class in (_INFINIBAND, _OLD_INFINIBAND):
         return "infiniband"
@@ -111,7 +150,7 @@ def link_between(lower: Port, upper: Port | None, idles: bool = True) -> PcieLin
     A link that `idles` drops to a low speed when unused, so only its width is taken as it is now.
     """
     ends = [lower]
-    if upper and lower.max_gen:
+    if upper and lower.max_gen and not upper.is_emulated:
         ends.append(upper)
     max_gen = min((end.max_gen for end in ends if end.max_gen), default=None)
     max_width = min((end.max_width for end in ends if end.max_width), default=None)
@@ -129,23 +168,28 @@ def place_below(root: str | None, ports: Sequence[Port]) -> tuple[Hop, ...]:
         hops.append(Hop(root, "host_bridge"))
     for position in range(1, len(ports), 2):
         upstream = ports[position]
-        link = link_between(upstream, ports[position - 1])
-        hops.append(Hop(f"switch@{upstream.address}", "pcie_switch", upstream.address, link))
+        link = link_between(upstream, ports[position - 1], idles=upstream.is_inside_a_gpu)
+        hops.append(switch_hop(upstream.address, link, upstream.is_emulated))
     return tuple(hops)
+
+
+def switch_hop(address: str | None, link: PcieLink, emulated: bool) -> Hop:
+    """A PCIe switch, known by the address of its upstream port."""
+    return Hop(f"switch@{address}", "pcie_switch", address, PcieLink() if emulated else link, emulated)
 
 
 def join_cards(devices: Sequence[DeviceFacts]) -> None:
     """Put the functions of one card below a node of their own, since they share its link."""
-    functions_by_slot = Counter(_slot(device.pci) for device in devices if device.pci)
+    functions_by_slot = Counter(slot_of(device.pci) for device in devices if device.pci)
     for device in devices:
         if not device.pci or device.place is None:
             continue
-        slot = _slot(device.pci)
+        slot = slot_of(device.pci)
         if functions_by_slot[slot] > 1:
             link = PcieLink(device.pcie_gen, device.pcie_width, device.pcie_max_gen, device.pcie_max_width)
             device.place += (Hop(f"card@{slot}", "card", f"{slot}.0", link),)
 
 
-def _slot(pci: str) -> str:
+def slot_of(pci: str) -> str:
     """An address without its function."""
     return pci[:-2]

@@ -7,7 +7,7 @@ from topology.model.ranges import parse_ranges, set_bits
 
 _ABSENT = re.compile(
     r"|\[.*\]|n/?a|none|unknown( error)?|not supported.*|could not collect|requested functionality.*"
-    r"|gpu is lost|insufficient permissions|function not found",
+    r"|err!|gpu is lost|gpu requires reset|insufficient permissions|function not found",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"(?<![\w.])-?[0-9]{1,20}(?:\.[0-9]+)?")

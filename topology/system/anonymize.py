@@ -7,6 +7,8 @@ from typing import Any
 
 from topology.model.vendor_table import known_vendors
 from topology.system.capture import Capture
+from topology.system.interface import TOPOLOGY_FILE_VARIABLE
+from topology.system.vpd import CARD_ID, MANAGES_SWITCHES, vpd_field, vpd_of
 
 _HEX = "0123456789abcdef"
 # Each pattern's first group is an identifier in hex digits, with or without separators.
@@ -24,6 +26,18 @@ _SERIAL = re.compile(r"""(?i)(?P<label><\w*serial\w*>|serial[\w ]*"?\s*:\s*"?)(?
 # "<processes>...</processes>", which names the programs that users run
 _PROCESSES = re.compile(r"(?s)<((?:accounted_)?processes)>.*?</\1>")
 _HOST_ELEMENT = re.compile(r"<hostname>[^<]*</hostname>")
+_OS_RELEASE = "/etc/os-release"
+# 'ID=ubuntu' or 'VERSION_ID="22.04"'
+_OS_SETTING = re.compile(r"""(?m)^(ID|VERSION_ID)=["']?([\w.-]+)""")
+# The names that the kernel, udev and drivers give: "eth0", "enp23s0f1np1", "ibp26s0", "mlx5_bond_0", "rdmap16s27".
+_SYSTEM_NAME = re.compile(
+    r"lo|bonding_masters|(?:eth|ib|bond|hsn|cxi)[0-9]+(?:\.[0-9]+)?"
+    r"|(?:en|wl|ib|roce|rdma|iw|op)(?:[A-Za-z][0-9]+|np[0-9]+|x[0-9a-f]+)+(?:\.[0-9]+)?"
+    r"|(?:mlx[45]|hfi1|efa|irdma|ionic|erdma|mana|bnxt_re|qib)(?:_bond)?_?[0-9]+"
+)
+_NAME_IN_PATH = re.compile(r"(?:(?<=/net/)|(?<=/infiniband/))[^/]+")
+# "  NIC0: mlx5_0", below a matrix
+_NIC_IN_LEGEND = re.compile(r"(NIC[0-9]+: *)(\S+)")
 
 
 class _Masks:
@@ -106,16 +120,62 @@ def _everywhere(value: Any, change: Callable[[str], str]) -> Any:
 
 def _usual_folders(environment: dict[str, str]) -> dict[str, str]:
     """For each folder that the site has moved, and whose path may hold a user's name, the usual one."""
-    folders = {}
+    usual_by_variable = {TOPOLOGY_FILE_VARIABLE: "/etc/nccl-topology.xml"}
     for vendor in known_vendors():
-        for variable, usual in vendor.identifiers.folders.items():
-            if own := environment.get(variable, "").rstrip("/"):
-                folders[own] = usual
+        usual_by_variable.update(vendor.identifiers.folders)
+    folders = {}
+    for variable, usual in usual_by_variable.items():
+        if own := environment.get(variable, "").rstrip("/"):
+            folders[own] = usual
     return folders
 
 
+def _with_bare_files(capture: Capture, masks: _Masks) -> Capture:
+    """The capture with only what detection needs of the files that say more about their site."""
+    files = dict(capture.files)
+    for path, content in capture.files.items():
+        if path == _OS_RELEASE:
+            files[path] = _distribution(content)
+        elif path.endswith("/vpd"):
+            card = vpd_field(content, CARD_ID)
+            files[path] = vpd_of(CARD_ID, masks.digest(card).hex()[:16]) if card else ""
+            if MANAGES_SWITCHES in content:
+                files[path] += MANAGES_SWITCHES
+    return capture.replace(files=files)
+
+
+def _distribution(os_release: str) -> str:
+    """A site's image may have its owner's name in any free text, so only the distribution's id and version stay."""
+    settings = dict(_OS_SETTING.findall(os_release))
+    name = " ".join(settings[key] for key in ("ID", "VERSION_ID") if key in settings)
+    return f'PRETTY_NAME="{name}"' if name else ""
+
+
+def _with_plain_interfaces(capture: Capture) -> Capture:
+    """The capture with a new name for each interface or RDMA device that a person, and not the kernel, has named."""
+    new_names: dict[str, str] = {}
+    for folder, prefix in (("/sys/class/net", "net"), ("/sys/class/infiniband", "rdma")):
+        for name in capture.folders.get(folder, ()):
+            if not _SYSTEM_NAME.fullmatch(name):
+                new_names.setdefault(name, f"{prefix}_renamed{len(new_names)}")
+
+    def rename(text: str) -> str:
+        if text in new_names:
+            return new_names[text]
+        return _NAME_IN_PATH.sub(lambda found: new_names.get(found[0], found[0]), text)
+
+    renamed = {}
+    for table in ("files", "folders", "links"):
+        renamed[table] = _everywhere(getattr(capture, table), rename)
+    commands = {}
+    for command, result in capture.commands.items():
+        output = _NIC_IN_LEGEND.sub(lambda found: found[1] + new_names.get(found[2], found[2]), result.output)
+        commands[command] = result._replace(output=output)
+    return capture.replace(**renamed, commands=commands)
+
+
 def anonymize(capture: Capture, key: bytes) -> Capture:
-    """A copy of a capture with its host name, address, UUIDs and serial numbers replaced.
+    """A copy of a capture with its names, address, UUIDs and serial numbers replaced.
 
     Captures made with one key agree, so that hosts stay apart and a domain of linked GPUs stays one.
     """
@@ -128,6 +188,7 @@ def anonymize(capture: Capture, key: bytes) -> Capture:
                 return masks.text(usual + text.removeprefix(own))
         return masks.text(text)
 
+    capture = _with_plain_interfaces(_with_bare_files(capture, masks))
     data = _everywhere(capture.model_dump(mode="json"), change)
     identity = data["identity"]
     if identity.get("name"):

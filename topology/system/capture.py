@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from topology.model.errors import TopologyError
-from topology.model.files import FilePath, write_file
 from topology.model.record import Record, first_fault
 from topology.system.interface import Answer, CommandResult, Library, System
 
@@ -116,8 +115,8 @@ class Replay:
         return self._capture.identity
 
 
-def save_capture(capture: Capture, path: FilePath) -> None:
-    """Write a capture as a .tar.gz. It holds no time stamp or owner, so equal captures give equal bytes."""
+def pack_capture(capture: Capture) -> bytes:
+    """A capture as a .tar.gz. It holds no time stamp or owner, so equal captures give equal bytes."""
     data = capture.model_dump()
     libraries = data.pop("libraries")
     data.update(libraries)  # in the file, each library's answers stand under its own name
@@ -127,7 +126,7 @@ def save_capture(capture: Capture, path: FilePath) -> None:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
         tar.addfile(member, io.BytesIO(content))
-    write_file(path, [gzip.compress(packed.getvalue(), mtime=0)])
+    return gzip.compress(packed.getvalue(), mtime=0)
 
 
 def _with_libraries(data: object) -> object:

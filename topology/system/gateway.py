@@ -28,12 +28,15 @@ class Gateway:
             except Exception as error:
                 self._answers.put(error)
 
-    def ask(self, call: str, *arguments: int | str) -> Answer:
-        """The call's answer. Once a call has hung, every later one gets the same answer at once."""
+    def ask(self, call: str, *arguments: int | str, within: Deadline | None = None) -> Answer:
+        """The call's answer. Once a call has hung, every later one gets the same answer at once.
+
+        `within` is a limit for this call alone, in place of the gateway's.
+        """
         if self._hung:
             return self._hung
         self._questions.put((call, arguments))
-        for wait_s in self._deadline.slices():
+        for wait_s in (within or self._deadline).slices():
             try:
                 answer = self._answers.get(timeout=wait_s)
             except queue.Empty:

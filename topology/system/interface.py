@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+TOPOLOGY_FILE_VARIABLE = "NCCL_TOPO_FILE"
+
+UNANSWERED = "files that did not answer"
+"""Not a path, but `System.entries` takes it: it lists the files whose reading was given up so far."""
+
 OK = 0
 """The code of a library call that succeeded."""
 HUNG = -1

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import signal
 import socket
 import struct
@@ -10,15 +11,35 @@ from contextlib import suppress
 from topology.model.vendor_table import known_vendors
 from topology.system.deadline import Deadline
 from topology.system.gateway import Gateway
-from topology.system.interface import Answer, CommandResult, Library
+from topology.system.interface import OK, TOPOLOGY_FILE_VARIABLE, UNANSWERED, Answer, CommandResult, Library
 
 _SIOCGIFADDR = 0x8915  # the ioctl that gives an interface's IPv4 address
 _ADDRESS_IN_IFREQ = slice(20, 24)  # after the interface's name, the address family and the port
 _DEFAULT_DESTINATION = "00000000"  # as /proc/net/route spells 0.0.0.0
+# The attributes that the kernel does not just copy from memory: it wakes the device for them, or calls its driver.
+_ASKS_THE_DEVICE = re.compile(
+    r"/sys/.*/(?:(?:current|max)_link_\w+|pp_dpm_\w+|current_\w+_partition|rate|state|speed|vpd|fw_ver|link_layer)"
+)
+_SHARE_OF_ONE_READ = 0.1  # of the time that is left, so that one device cannot cost the answers of all the others
+
+
+def _read_file(path: str) -> str | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().decode(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def _read_as_call(path: str, _: object) -> Answer:
+    return Answer(OK, _read_file(path))
+
+
+_KERNEL = Library("sysfs", "The kernel", lambda: _read_as_call)
 
 
 class LiveSystem:
-    """The `System` of this machine. Commands and library calls are given up at the deadline.
+    """The `System` of this machine. Commands, library calls and reads that ask a device are given up in time.
 
     Use it in a `with` block, which closes the libraries that were loaded.
     """
@@ -28,6 +49,7 @@ class LiveSystem:
     def __init__(self, deadline: Deadline) -> None:
         self._deadline = deadline
         self._gateways: dict[str, Gateway] = {}
+        self._unanswered: list[str] = []
 
     def __enter__(self) -> "LiveSystem":
         return self
@@ -37,13 +59,21 @@ class LiveSystem:
             gateway.close()
 
     def read(self, path: str) -> str | None:
-        try:
-            with open(path, "rb", buffering=0) as file:
-                return file.readall().decode(errors="replace").strip()
-        except OSError:
-            return None
+        if not _ASKS_THE_DEVICE.fullmatch(path):
+            return _read_file(path)
+        if any(os.path.dirname(path) == os.path.dirname(other) for other in self._unanswered):
+            return None  # that device is stuck
+        answer = self._gateway(_KERNEL).ask(path, within=self._deadline.share(_SHARE_OF_ONE_READ))
+        if answer.code == OK:
+            content: str | None = answer.value
+            return content
+        self._unanswered.append(path)
+        self._gateways.pop(_KERNEL.name).close()  # its thread is lost, and the next read gets a new one
+        return None
 
     def entries(self, path: str) -> list[str]:
+        if path == UNANSWERED:
+            return sorted(self._unanswered)
         try:
             return sorted(os.listdir(path))
         except OSError:
@@ -77,13 +107,16 @@ class LiveSystem:
         return CommandResult(None, "")
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer:
+        return self._gateway(library).ask(call, *arguments)
+
+    def _gateway(self, library: Library) -> Gateway:
         if library.name not in self._gateways:
             self._gateways[library.name] = Gateway(library, self._deadline)
-        return self._gateways[library.name].ask(call, *arguments)
+        return self._gateways[library.name]
 
     def environment(self) -> dict[str, str]:
         """The variables that bear on detection. No others are read, so a capture can hold no others."""
-        names = {"GPUTOPO_HOSTNAME"}
+        names = {"GPUTOPO_HOSTNAME", TOPOLOGY_FILE_VARIABLE}
         for vendor in known_vendors():
             names.update(vendor.variables())
         return {name: os.environ[name] for name in sorted(names) if name in os.environ}

@@ -7,6 +7,7 @@ from topology.hardware.catalogue import identify
 from topology.hardware.datasheets import Product
 from topology.model.devices import Gpu
 from topology.model.finding import Finding, Severity, loss
+from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.link_types import LinkType
 from topology.vendors.vendor import Vendor
@@ -22,12 +23,14 @@ class HealthRules(NamedTuple):
         names: The `rule` of every finding that they can give.
         of_layout: Rules that judge one kind of host by itself.
         against_majority: Rules that compare a layout with the usual one. They also get how many hosts have that.
+        of_host: Rules that judge what is one host's own, such as its GPUs' states.
         lost_gpu_advice: What to try for one of its GPUs that does not answer.
     """
 
     names: tuple[str, ...] = ()
     of_layout: tuple[Callable[[Layout], Iterable[Finding]], ...] = ()
     against_majority: tuple[Callable[[Layout, Layout, int], Iterable[Finding]], ...] = ()
+    of_host: tuple[Callable[[Host], Iterable[Finding]], ...] = ()
     lost_gpu_advice: str | None = None
 
 
@@ -52,7 +55,7 @@ class LinkCounts(NamedTuple):
         """The vendor's GPUs, by model. Those whose partitioning turns their links off have no say."""
         by_model: dict[str | None, list[Gpu]] = {}
         for gpu in layout.gpus:
-            if gpu.vendor != self.vendor.name or gpu.hidden:
+            if gpu.vendor != self.vendor.name or gpu.hidden or gpu.virtual:
                 continue
             if not gpu.partitions or self.vendor.partitions.keep_links:
                 by_model.setdefault(gpu.product or gpu.model, []).append(gpu)

@@ -1,6 +1,6 @@
 """The part of a vendor's record that reads saved evidence."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from topology.sources.dialects import HwlocDialect, NcclDialect, ReportDialect
@@ -17,6 +17,8 @@ class Readers(NamedTuple):
     Attributes:
         tools: The readers of its own tools.
         why_unread: Says why a text from one of those tools gives no facts, if it knows.
+        own_lines: For each source that its tools give, a pattern that every line of that output matches. Other lines
+            of the same file are then reported as unread.
         hwloc: Its words in hwloc's XML.
         nccl: Its words in NCCL's topology files.
         report: Its words in frameworks' environment reports.
@@ -24,6 +26,7 @@ class Readers(NamedTuple):
 
     tools: tuple[Reader, ...] = ()
     why_unread: Callable[[Text], str | None] | None = None
+    own_lines: Mapping[str, str] = {}
     hwloc: HwlocDialect | None = None
     nccl: NcclDialect | None = None
     report: ReportDialect | None = None

@@ -104,6 +104,7 @@ class Runtime(NamedTuple):
         select_by_uuid: The variables that leave only a device with a UUID visible.
         select_by_number: Likewise for a device without one. Either gives none if it cannot select the device.
         may_be_a_display: Whether such a GPU, beside another vendor's, is taken to be there for the screen.
+        cost_of_hiding: What a job may lose if each rank sees only its own GPU, for a warning.
     """
 
     selectors: tuple[str, ...] = ()
@@ -111,3 +112,4 @@ class Runtime(NamedTuple):
     select_by_uuid: Callable[[Selection], dict[str, str]] = _no_variables
     select_by_number: Callable[[Selection], dict[str, str]] = _no_variables
     may_be_a_display: bool = False
+    cost_of_hiding: str | None = None

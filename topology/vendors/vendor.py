@@ -82,6 +82,13 @@ class Partitions(NamedTuple):
     has_profile: "Callable[[Product, str], bool] | None" = None
 
 
+class GuestProfile(NamedTuple):
+    """A virtual machine's share of a GPU: a name that the catalogue knows the whole GPU by, and the share's memory."""
+
+    product: str
+    memory_gib: float
+
+
 def _never(_: object) -> bool:
     return False
 
@@ -95,12 +102,14 @@ class Vendor(VendorFacts):
         gpu_addresses: The PCI addresses that its driver calls GPUs, whatever their class.
         probe: Asks a machine about its GPUs. It also gets the machine's name in messages, and whether the PCI bus
             shows one of its GPUs, which is None where there is no bus to look at.
+        topology_file: Where a virtual machine may have a file in NCCL's format that gives its real PCIe tree.
         readers: Gives its readers of saved evidence.
         wiring: Makes links of what the sources say of its GPUs and their pairs. Without it, the links are exactly
             those that the sources report.
         has_idle_pcie: Whether a GPU's PCIe link may be one that carries no data.
         runtime: Which of its GPUs a process sees, and how to select one.
         partitions: How its GPUs are divided.
+        guest_profile: Reads a model's name as that of a virtual GPU, if it is one.
         partitions_have_peer_access: Whether two partitions of a GPU reach each other through its memory. If not,
             their traffic is copied through the host.
         switch_reduces: Whether the switch between GPUs of this architecture can add up their data (NCCL's NVLS).
@@ -111,11 +120,13 @@ class Vendor(VendorFacts):
     sources: Sources = field(default_factory=Sources)
     gpu_addresses: "Callable[[System], Iterable[str]] | None" = None
     probe: "Callable[[System, str, bool | None], list[Facts]] | None" = None
+    topology_file: str | None = None
     readers: "Callable[[], Readers] | None" = None
     wiring: "Callable[[Sequence[GpuFacts], Sequence[Pair]], list[Wire]] | None" = None
     has_idle_pcie: "Callable[[GpuFacts], bool]" = _never
     runtime: Runtime = field(default_factory=Runtime)
     partitions: Partitions = field(default_factory=Partitions)
+    guest_profile: Callable[[str], GuestProfile | None] | None = None
     partitions_have_peer_access: bool = False
     switch_reduces: Callable[[str | None], bool] = _never
     health: "Callable[[], HealthRules] | None" = None

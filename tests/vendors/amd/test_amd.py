@@ -94,8 +94,8 @@ def test_an_apus_memory_is_the_kfd_bank_of_the_right_heap(read):
 
 def test_rocminfo_fills_a_live_gap_by_address():
     tools = {"rocminfo": agent(1, model="AMD Instinct MI308X", bus=0x26) + agent(2, model="Other", bus=5)}
-    gpus = live(amd(buses=(0x26, 5), device_id=0x74A2), tools).host.gpus
-    assert [(gpu.model, gpu.product) for gpu in gpus] == [("Other", None), ("AMD Instinct MI308X", None)]
+    gpus = live(amd(buses=(0x26, 5), device_id=0x74FE), tools).host.gpus
+    assert [(gpu.model, gpu.product) for gpu in gpus] == [("Other", None), ("AMD Instinct MI308X", "MI308X")]
 
 
 def test_gpus_on_the_bus_without_kfd_are_not_no_gpus():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import topology
 from tests.support.machines import A100, ALL, BRIDGED, GB200, H100, LOST, MIG, MISMATCH, OLD, PCIE
 from topology import path
 
@@ -156,3 +157,35 @@ def test_a_machine_without_gpus_is_a_success(detect):
     t = detect(A100.but(gpus=0))
     assert (t.ranks, t.problems) == ((), ())
     assert t.hosts[0].cpu.threads
+
+
+@pytest.mark.parametrize("calls", [["uuid"], ["name"], ["pci", "uuid", "name"]])
+def test_an_unknown_error_about_a_gpus_identity_is_a_lost_gpu(detect, calls):
+    t = detect(H100.but(answers={f"{call} 3": "!999" for call in calls}), status=3)
+    assert (len(t.hosts[0].gpus), [problem.device for problem in t.problems]) == (8, ["gpu3"])
+
+
+def test_a_gpu_that_a_cgroup_blocks_is_not_lost(detect):
+    assert detect(H100.but(answers={"open 3": "!17"})).problems == ()
+
+
+def test_a_cluster_uuid_alone_does_not_join_h100_hosts(detect):
+    assert detect(H100.but(fabric=(3, 0, 7, "00ff00aa" * 4))).hosts[0].nvlink_domain is None
+
+
+@pytest.mark.parametrize(("mask", "faults"), [(0b101010, 0), (0b101001, 1), (0b011010, 1)])
+def test_the_fabrics_health_is_reported(detect, mask, faults):
+    findings = topology.check(detect(GB200.but(answers={"health 2": mask})))
+    assert [finding.device for finding in findings if finding.rule == "fabric-degraded"] == ["gpu2"] * faults
+
+
+def test_a_domain_without_an_imex_channel_is_warned_of(detect):
+    assert any("imex" in finding.message.lower() for finding in topology.check(detect(GB200)))
+
+
+def test_a_vgpu_is_marked_and_its_peaks_are_qualified(detect):
+    profile = PCIE.but(name="NVIDIA A10-4Q", device_id=0x2236, capability="8.6", gpus=1, memory_mib=4096)
+    (gpu,) = detect(profile.but(answers={"virtualization 0": 2})).hosts[0].gpus
+    assert (gpu.virtual, gpu.product, gpu.memory_bytes) == (True, "A10", 4 << 30)
+    with pytest.warns(topology.TopologyWarning, match="vGPU"):
+        topology.limits(gpu)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from topology.cluster.gather import mpi
 from topology.cluster.gather.exchange import exchange
+from topology.cluster.gather.full_disk import NoticeWatch, exchange_in_folder
 from topology.cluster.gather.job import Job, Progress, digest
 from topology.cluster.gather.roll_call import RollCall
 from topology.cluster.gather.stores import DirectoryStore, paddle_store, torch_store
@@ -56,12 +57,13 @@ def gather(
     key = f"gputopo-{digest(name, launch.job, launch.world_size)}"
     directory = DirectoryStore(folder / f".{key}")
     roll_call = RollCall(directory, job)
+    watch = NoticeWatch(directory)
 
     def work(progress: Progress) -> None:
         if channel == "mpi":
             mpi.exchange_over_mpi(job, progress)
         elif channel == "dir":
-            exchange(directory, job, progress)
+            exchange_in_folder(directory, job, progress)
         else:
             store = _TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + _STORE_MARGIN_S)
             exchange(store, job, progress)
@@ -70,6 +72,8 @@ def gather(
         tick(state.whom)
         if not state.informed:
             roll_call.tick()
+        if channel == "dir" and launch.rank != 0 and watch.is_new():
+            state.broken = f"rank 0 cannot write in {folder.absolute()}: {watch.reason()}"
 
     state = State(_first_awaited(channel, launch))
     supervise(work, state, job.deadline, while_waiting)
@@ -79,13 +83,18 @@ def gather(
             raise state.error
         return
     whom = f"missing {state.whom}"
-    if not state.informed:
+    if channel == "dir" and state.broken and not state.informed:
+        keep(job.own)
+    elif not state.informed:
         present = roll_call.present()
         keep(present)
         whom = f"missing {name_ranks(present.missing_ranks)}" if present.missing_ranks else "every rank has started"
     elif state.document:
         keep(loads(state.document, "the partial result"))
-    raise IncompleteError(f"{whom}: {_cause(job, state, channel, folder)}")
+    cause = _cause(job, state, channel, folder, watch)
+    if state.writer is not None:
+        cause += f"; writing the output was left to rank {state.writer}"
+    raise IncompleteError(f"{whom}: {cause}")
 
 
 def _first_awaited(channel: str, launch: Launch) -> str:
@@ -97,14 +106,18 @@ def _first_awaited(channel: str, launch: Launch) -> str:
     return name_ranks([0])
 
 
-def _cause(job: Job, state: State, channel: str, folder: Path) -> str:
+def _cause(job: Job, state: State, channel: str, folder: Path, watch: NoticeWatch) -> str:
     """Why the gathering did not end, and what may mend it."""
+    if state.broken and channel == "dir":
+        return state.broken
     if job.deadline.stopped:
         return "stopped by a signal while waiting"
     if state.broken:
         return f"the {channel} channel broke, as it does when rank 0 is gone ({state.broken})"
     cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"
-    if channel == "dir":
+    if channel == "dir" and not state.informed and (reason := watch.reason()):
+        cause += f"; rank 0, of this run or an earlier one, could not write in {folder.absolute()}: {reason}"
+    elif channel == "dir":
         cause += f"; all hosts must share {folder.absolute()} (--gather-dir)"
         if not job.unique:
             cause += ", and jobs that run at once in it each need a --job-id"

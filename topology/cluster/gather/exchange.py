@@ -5,6 +5,8 @@
 3. Rank 0 echoes that nonce under `echo-N`. Only then does the rank know that the call is not a stale one.
 4. Rank 0 keeps `status` and `result` up to date, until they are final.
 5. One rank for each destination writes the file. Every rank puts `done-N`, and rank 0 leaves last.
+
+The second rank of each destination is its writer's deputy. It too keeps what was learnt, for the partial file.
 """
 
 import json
@@ -29,6 +31,9 @@ _LINGER_S = 10.0  # for ranks that write nothing to notice the end, before the s
 _SNAPSHOT_S = 0.3  # the least time between two partial results
 _SNAPSHOT_SPACING = 5  # and at least so many times as long as the last took to make
 _SILENCE_S = 4.0  # after which rank 0 is itself the one that is waited for
+_LONGEST_PAUSE_S = 0.25  # between two polls, unless the job is large
+_POLLS_A_SECOND = 4000  # of all the ranks together, which one server has to answer
+_SLOWEST_POLL_S = 4.0  # in any job; rank 0 must linger for two of these
 
 
 def exchange(store: Store, job: Job, progress: Progress) -> None:
@@ -42,13 +47,14 @@ def exchange(store: Store, job: Job, progress: Progress) -> None:
         _Follower(store, job, progress).run()
 
 
-def _polls() -> Iterator[None]:
-    """Endless turns with pauses between: short at first, and gentle on a shared file system later."""
-    pause_s = 0.005
+def _polls(pollers: int = 1) -> Iterator[None]:
+    """Endless turns with pauses between: short at first, and gentle on the store later, or where many poll it."""
+    fair_pause_s = min(pollers / _POLLS_A_SECOND, _SLOWEST_POLL_S)
+    pause_s = max(0.005, fair_pause_s)
     while True:
         yield
         time.sleep(pause_s)
-        pause_s = min(pause_s * 1.2, 0.25)
+        pause_s = min(pause_s * 1.2, max(_LONGEST_PAUSE_S, fair_pause_s))
 
 
 class _Rank:
@@ -73,6 +79,16 @@ class _Rank:
             return {}
         return message if isinstance(message, dict) else {}
 
+    def deliver(self, result: Topology, content: bytes) -> None:
+        """Write this rank's file, and raise if the result is incomplete. `content` is kept if the writing hangs."""
+        self.progress.learnt(content)
+        self.progress.waiting("a taker for its output")
+        try:
+            self.job.deliver(result)
+        finally:
+            self.progress.keep_nothing()
+        require_complete(result)
+
     def current_call(self) -> str:
         """The call that is in the store now, or "" if it is absent or damaged."""
         call = (self.store.get("call") or b"").decode(errors="replace")
@@ -86,6 +102,7 @@ class _Leader(_Rank):
         super().__init__(store, job, progress)
         self._documents = {0: self.job.own}  # by rank
         self._writers = {self.job.destination: 0}  # the rank that writes each destination
+        self._deputies: dict[str, int] = {}
         self._layouts: dict[str, bytes | None] = {}
         self._damaged: set[int] = set()
         self._status: dict[str, Any] = {"waiting": "", "snapshot": 0, "beat": 0}
@@ -101,25 +118,21 @@ class _Leader(_Rank):
             self.put("status", final=True, **error_fields(error))
             self._await_others(set())
             raise
-        self.store.put(f"{self.call}.result", dumps(result).encode())
+        content = dumps(result).encode()
+        self.store.put(f"{self.call}.result", content)
         self.put("status", final=True)
         try:
-            self._deliver(result)
-        finally:
-            self._await_others(set(self._writers.values()))
-            if self.current_call() == self.call:
-                self.store.clear()
-
-    def _deliver(self, result: Topology) -> None:
-        try:
-            self.job.deliver(result)
-            require_complete(result)
+            self.deliver(result, content)
         except TopologyError as error:
-            self.put("done-0", **error_fields(error))
+            self._leave(error_fields(error))
             raise
-        finally:
-            self.progress.keep_nothing()
-        self.put("done-0", error=None)
+        self._leave({"error": None})
+
+    def _leave(self, outcome: dict[str, Any]) -> None:
+        self.put("done-0", **outcome)
+        self._await_others(set(self._writers.values()))
+        if self.current_call() == self.call:
+            self.store.clear()
 
     def _collect(self) -> None:
         """Wait until every rank has been received, reporting on the way who is missing."""
@@ -161,10 +174,11 @@ class _Leader(_Rank):
 
     def _receive(self, rank: int) -> bool:
         """Take in a rank's description and echo its nonce. False if it is not yet there, or is damaged."""
-        if self.store.get(f"{self.call}.rank-{rank}") is None:
+        content = self.store.get(f"{self.call}.rank-{rank}")
+        if content is None:
             return False
         try:
-            message = self.get(f"rank-{rank}")
+            message = json.loads(content)
             key, document = message["layout"], message["document"]
             layout = self._layouts.get(key) or self.store.get(f"{self.call}.layout-{key}")
             self._layouts[key] = layout
@@ -172,11 +186,14 @@ class _Leader(_Rank):
                 return False
             self._documents[rank] = rejoin(key, layout, document, rank)
             writer = self._writers.setdefault(message["destination"], rank)
-            self.put(f"echo-{rank}", nonce=message["nonce"], writer=writer)
+            nonce = message["nonce"]
         except (KeyError, TypeError, ValueError, TopologyError):
             self._documents.pop(rank, None)
             self._damaged.add(rank)
             return False
+        if writer != rank:
+            self._deputies.setdefault(message["destination"], rank)
+        self.put(f"echo-{rank}", nonce=nonce, writer=writer, deputy=self._deputies.get(message["destination"]))
         return True
 
     def _report(self, missing: list[int]) -> None:
@@ -211,16 +228,20 @@ class _Follower(_Rank):
     def run(self) -> None:
         """Answer the call, wait for the result, and see that this rank's file is written."""
         rank = self.job.launch.rank
-        writer = self._publish()
+        echo = self._publish()
+        writer = int(echo["writer"])
+        is_deputy = self.job.has_deputy and echo.get("deputy") == rank
         if writer != rank:
+            self.progress.left_to(writer)
             self.progress.keep_nothing()
         outcome: dict[str, Any] = {"error": None}
         try:
-            _raise_reported(self._await_result(keeps_snapshots=writer == rank))
+            _raise_reported(self._await_result(keeps_snapshots=writer == rank or is_deputy))
             if writer == rank:
-                self._deliver()
+                content = self._result()
+                self.deliver(loads(content, "the gathered result"), content)
             else:
-                _raise_reported(self._await_writer(writer))
+                _raise_reported(self._await_writer(writer, is_deputy))
         except TopologyError as error:
             outcome = error_fields(error)
             raise
@@ -228,8 +249,8 @@ class _Follower(_Rank):
             with suppress(Exception):  # the store's owner may have given up on us
                 self.put(f"done-{rank}", **outcome)
 
-    def _publish(self) -> int:
-        """Answer each call until one is echoed. Returns the rank that writes this rank's file."""
+    def _publish(self) -> dict[str, Any]:
+        """Answer each call until one is echoed. The echo names the writer of this rank's file, and its deputy."""
         rank = self.job.launch.rank
         key, layout, document = split(self.job.own)
         message = {
@@ -239,12 +260,12 @@ class _Follower(_Rank):
             "document": document,
         }
         answered = {""}  # "" stands for no call
-        polls = _polls()
+        polls = _polls(self.job.launch.world_size)
         while True:
             next(polls)
             echo = self.get(f"echo-{rank}")
             if echo.get("nonce") == self.nonce:
-                return int(echo["writer"])
+                return echo
             call = self.current_call()
             if call not in answered:
                 answered.add(call)
@@ -257,7 +278,7 @@ class _Follower(_Rank):
         """Wait for the final status, passing on meanwhile what rank 0 reports."""
         last: dict[str, Any] = {}
         last_heard = time.monotonic()
-        polls = _polls()
+        polls = _polls(self.job.launch.world_size)
         while not (status := self.get("status")).get("final"):
             if status and status != last:
                 self.progress.waiting(status["waiting"])
@@ -271,18 +292,18 @@ class _Follower(_Rank):
             next(polls)
         return status
 
-    def _deliver(self) -> None:
-        result = loads(self.store.get(f"{self.call}.result") or b"", "the gathered result")
-        try:
-            self.job.deliver(result)
-        finally:
-            self.progress.keep_nothing()
-        require_complete(result)
+    def _result(self) -> bytes:
+        return self.store.get(f"{self.call}.result") or b""
 
-    def _await_writer(self, writer: int) -> dict[str, Any]:
+    def _await_writer(self, writer: int, is_deputy: bool) -> dict[str, Any]:
         """Wait for the outcome of the rank that writes this rank's file."""
         self.progress.waiting(f"{name_ranks([writer])} (published, but never confirmed writing the file)")
-        return next(done for _ in _polls() if (done := self.get(f"done-{writer}")))
+        if is_deputy and (content := self._result()):
+            self.progress.learnt(content)
+        polls = _polls(self.job.launch.world_size)
+        while not (done := self.get(f"done-{writer}")):
+            next(polls)
+        return done
 
 
 def _raise_reported(message: dict[str, Any]) -> None:

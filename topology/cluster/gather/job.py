@@ -23,12 +23,15 @@ class Progress(Protocol):
     def learnt(self, document: bytes) -> None:
         """The best partial result, as rank 0 has merged it."""
 
+    def left_to(self, writer: int) -> None:
+        """Note that another rank writes this rank's file."""
+
     def keep_nothing(self) -> None:
         """This rank has no partial result to write: its file is written, or is another rank's task."""
 
 
 class ChannelError(Exception):
-    """The library that carries the gathering failed, as torch and Paddle do when rank 0 is gone."""
+    """What carries the gathering failed, as torch and Paddle do when rank 0 is gone."""
 
 
 @contextmanager
@@ -66,6 +69,7 @@ class Job:
         deliver: Writes the result. It is called in one rank for each destination.
         deadline: When to give up.
         unique: Whether it is certain that no other job is using the same store.
+        has_deputy: Whether a second rank of this destination keeps what was learnt, in case its writer is killed.
     """
 
     launch: Launch
@@ -75,6 +79,7 @@ class Job:
     deliver: Callable[[Topology], None]
     deadline: Deadline
     unique: bool = True
+    has_deputy: bool = False
 
 
 def digest(*parts: object) -> str:

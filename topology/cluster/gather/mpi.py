@@ -8,6 +8,8 @@ from topology.cluster.gather.collective import Group, gather_documents
 from topology.cluster.gather.job import Job, Progress, foreign_errors
 from topology.model.document import require_complete
 from topology.model.errors import TopologyError
+from topology.model.ranks import name_ranks
+from topology.model.storage import dumps
 
 
 class MpiGroup:
@@ -47,14 +49,24 @@ def exchange_over_mpi(job: Job, progress: Progress) -> None:
 def _exchange(group: Group, job: Job, progress: Progress) -> None:
     result = job.finish(gather_documents(group, job.own))
     destinations = group.all_gather(job.destination.encode())
-    writer = destinations.index(destinations[group.rank])  # the first rank with this destination
+    writers: dict[bytes, int] = {}
+    for rank, destination in enumerate(destinations):
+        writers.setdefault(destination, rank)
+    writer = writers[job.destination.encode()]
     failure = ""
     if writer == group.rank:
+        progress.learnt(dumps(result).encode())  # which is kept if the writing hangs
+        progress.waiting("a taker for its output")
         try:
             job.deliver(result)
         except TopologyError as error:
             failure = str(error)
-    progress.keep_nothing()
+        progress.keep_nothing()
+    elif job.has_deputy and destinations.index(job.destination.encode(), writer + 1) == group.rank:
+        progress.learnt(dumps(result).encode())
+    else:
+        progress.keep_nothing()
+    progress.waiting(f"{name_ranks(sorted(set(writers.values())))} (not all confirmed writing the file)")
     failures = group.all_gather(failure.encode())
     if failures[writer]:
         raise TopologyError(failures[writer].decode())

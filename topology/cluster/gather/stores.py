@@ -1,7 +1,10 @@
 """Key-value stores that a job already has. None of their calls waits for another rank."""
 
+import base64
+import errno
 import os
 import shutil
+import zlib
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -9,6 +12,9 @@ from typing import Any, Protocol
 
 from topology.cluster.gather.job import foreign_errors
 from topology.model.errors import TopologyError
+
+_PIECE_BYTES = 4 << 20  # torch's server drops a client that sends more than 8 MiB at once
+_PIECES = "pieces:"  # which no text in base 64 starts with
 
 
 class Store(Protocol):
@@ -27,10 +33,21 @@ class Store(Protocol):
         """Remove everything, once the gathering is over."""
 
 
+class FolderError(TopologyError):
+    """The shared folder cannot be written, for the reason that `code`, an errno, gives."""
+
+    def __init__(self, folder: Path, code: int) -> None:
+        super().__init__(f"cannot gather in {folder}: {os.strerror(code)}")
+        self.code = code
+
+
 class DirectoryStore:
     """A store in a shared folder: a file for each key, renamed into place so that nobody reads half of it."""
 
     def __init__(self, folder: Path) -> None:
+        # What another user's failed run has left may be neither writable nor removable.
+        if os.path.lexists(folder) and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            folder = folder.with_name(f"{folder.name}-{os.getuid()}")
         self._folder = folder
 
     def get(self, key: str) -> bytes | None:
@@ -69,11 +86,32 @@ class DirectoryStore:
         except FileNotFoundError:
             return False  # the folder has just been cleared
         except OSError as error:
-            raise TopologyError(f"cannot gather in {self._folder.parent}: {error.strerror}") from None
+            raise FolderError(self._folder.parent, error.errno or errno.EIO) from None
         finally:
             with suppress(OSError):
                 draft.unlink()
         return True
+
+    def make(self) -> None:
+        """Make the folder, so that a rank learns at once if it cannot."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FolderError(self._folder.parent, error.errno or errno.EIO) from None
+
+    def put_notice(self, text: str) -> None:
+        """Leave a few words where a full disk still has room for them: in a symbolic link, which needs no block."""
+        draft = self._folder / f".{os.urandom(8).hex()}"
+        with suppress(OSError):
+            draft.symlink_to(text)
+            draft.replace(self._folder / "notice")
+
+    def notice(self) -> str | None:
+        """The words that were left last, by this run or an earlier one."""
+        try:
+            return os.readlink(self._folder / "notice")
+        except OSError:
+            return None
 
     def exists(self) -> bool:
         """Whether any rank, of this run or an earlier one, has made the folder."""
@@ -92,7 +130,10 @@ class DirectoryStore:
 
 
 class TcpStore:
-    """torch's or Paddle's store. Paddle's `get` waits for its key, so a counter beside each says that it is there."""
+    """torch's or Paddle's store. Paddle's `get` waits for its key, so a counter beside each says that it is there.
+
+    Values travel compressed, as text. A large one is stored in pieces, and its key then lists theirs.
+    """
 
     def __init__(self, store: Any, prefix: str) -> None:
         self._store = store
@@ -103,13 +144,23 @@ class TcpStore:
         """The key's value, or None if it has none yet."""
         if not self._store.add(f"{self._prefix}/{key}/set", 0):
             return None
-        value: bytes = self._store.get(f"{self._prefix}/{key}")
-        return value
+        packed = self._store.get(f"{self._prefix}/{key}")
+        if packed.startswith(_PIECES.encode()):
+            _, *piece_keys = packed.decode().split()
+            packed = b"".join(self._store.get(piece_key) for piece_key in piece_keys)
+        return zlib.decompress(base64.b64decode(packed))
 
     @foreign_errors()
     def put(self, key: str, value: bytes) -> None:
         """Set the key's value, and then its counter."""
-        self._store.set(f"{self._prefix}/{key}", value.decode())
+        packed = base64.b64encode(zlib.compress(value, 1)).decode()
+        if len(packed) > _PIECE_BYTES:
+            piece_keys = []
+            for start in range(0, len(packed), _PIECE_BYTES):
+                piece_keys.append(f"{self._prefix}/{os.urandom(8).hex()}")  # new, for a reader of the old value
+                self._store.set(piece_keys[-1], packed[start : start + _PIECE_BYTES])
+            packed = " ".join((_PIECES, *piece_keys))
+        self._store.set(f"{self._prefix}/{key}", packed)
         self._store.add(f"{self._prefix}/{key}/set", 1)
 
     @foreign_errors()

@@ -30,6 +30,7 @@ class State:
         whom: Whom it waits for, in words for a message.
         document: The partial result that this rank should keep, if any.
         informed: Whether it has heard from rank 0 who is there.
+        writer: The other rank that writes this rank's file.
         ended: Whether it came to its end. If not, it was stopped or lost its channel.
         error: The error with which it ended.
         broken: Why its channel broke.
@@ -38,6 +39,7 @@ class State:
     whom: str
     document: bytes | None = None
     informed: bool = False
+    writer: int | None = None
     ended: bool = False
     error: TopologyError | None = None
     broken: str | None = None
@@ -63,6 +65,10 @@ class _Reporter:
     def learnt(self, document: bytes) -> None:
         """Send the best partial result."""
         self.send(document=document.decode())
+
+    def left_to(self, writer: int) -> None:
+        """Send which other rank writes the file."""
+        self.send(writer=writer)
 
     def keep_nothing(self) -> None:
         """Withdraw the partial result."""
@@ -110,6 +116,8 @@ def _listen(pipe: int, state: State, deadline: Deadline, tick: Callable[[], None
     pending = bytearray()
     for wait_s in deadline.slices():
         tick()
+        if state.broken:
+            return
         readable, _, _ = select.select([pipe], [], [], wait_s)
         if not readable:
             continue
@@ -135,5 +143,6 @@ def _apply(event: dict[str, Any], state: State) -> None:
     if "error" in event:
         state.error = error_in(event)
     state.whom = event.get("whom", state.whom)
+    state.writer = event.get("writer", state.writer)
     state.ended = event.get("ended", False)
     state.broken = event.get("broken", state.broken)

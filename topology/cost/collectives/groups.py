@@ -8,7 +8,7 @@ from topology.cost.collectives.intra_node import IntraNodeRates
 from topology.cost.collectives.islands import Island, IslandHost, SplitGroup, split_groups
 from topology.cost.collectives.loads import Limit, slowest, together
 from topology.cost.collectives.rail_changes import Transfers
-from topology.hardware.catalogue import architecture
+from topology.hardware.stored import figures_of
 from topology.model.document import Topology
 from topology.model.errors import warn
 
@@ -168,7 +168,7 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
     hosts = _hosts_of(islands)
     slowest_host = min(hosts, key=lambda entry: entry.rates.ring.gbyte_s)
     gpu = slowest_host.host.layout.gpu_by_id[slowest_host.members.gpus[0]]
-    arch = architecture(gpu.arch)
+    arch = gpu.derive(figures_of).architecture
     return GroupProfile(
         ranks=sum(island.ranks for island in islands),
         hosts=len(hosts),

@@ -17,6 +17,8 @@ from topology.routing.paths import no_known_route, warn_of_hidden_links
 from topology.routing.route_kinds import link_type_of_route, over_gpu_links
 from topology.vendors import vendor_named
 
+_MOST_REMEMBERED_LOADS = 200_000  # about 40 MB
+
 
 class HostMembers(NamedTuple):
     """A group's members on one host.
@@ -95,12 +97,20 @@ class IntraNodeModel:
         self._known_peer_loads: dict[HostMembers, _PeerLoads] = {}
         self._known_flows: dict[tuple[str, ...], list[Resource]] = {}
         self._known_rates: dict[object, list[IntraNodeRates]] = {}
+        self._known_groups = 0
 
     def at_once(self, groups: tuple[HostMembers, ...], nics: tuple[NicRate, ...]) -> list[IntraNodeRates]:
         """The rates of each group's members on one host, while all groups run. `nics` are the host's NICs in use."""
         if (groups, nics) not in self._known_rates:
+            self._forget_if_full(len(groups))
             self._known_rates[groups, nics] = self._rates(groups, dict(nics))
         return self._known_rates[groups, nics]
+
+    def _forget_if_full(self, new_groups: int) -> None:
+        """A search can try millions of orders of one host's GPUs. Each takes a few kB, and more on a large mesh."""
+        self._known_groups += new_groups
+        if self._known_groups * len(self._layout.links) > _MOST_REMEMBERED_LOADS:
+            self._known_rates, self._known_peer_loads, self._known_groups = {}, {}, new_groups
 
     def _rates(self, groups: Sequence[HostMembers], cables: dict[str, float | None]) -> list[IntraNodeRates]:
         inside: list[_PeerLoads] = []
@@ -263,7 +273,7 @@ class IntraNodeModel:
         """NCCL spreads its channels evenly over the members' NICs, each fed by the member nearest to it."""
         for nic, gpu in feeders.items():
             leg = Leg(None, self._routes.between(gpu, nic))
-            add(loads, resources_to_network(leg, nic, cables[nic]), 1 / len(feeders))
+            add(loads, resources_to_network(leg, self._layout.port(nic), cables[nic]), 1 / len(feeders))
 
 
 def _around(members: Sequence[str]) -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """From a caller's arguments to plans. A planner asks about the same groups again and again, so they are cached."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -12,43 +11,45 @@ from topology.model.errors import TopologyError
 from topology.model.storage import collector_paused
 from topology.routing.paths import rank_index
 
-_MOST_CACHED_RANKS = 4_000_000
+_LARGEST_SIZE_BYTES = 1e30
+_MOST_CACHED_BYTES = 64 << 20
+# About what the cache holds for a rank in a key, and for one group's profile or plan, as tracemalloc counts it.
+_BYTES_PER_RANK = 40
+_BYTES_PER_GROUP = 2000
 Groups = tuple[tuple[int, ...] | range, ...]
 """Groups that run at once, as a cache's key. A range stays one, since it hashes at once however long it is."""
 
 
 class _PlanCache:
-    """One document's plans by operation and groups. It starts afresh when it holds too many ranks."""
+    """One document's plans by operation and groups. It starts afresh when it has grown too large."""
 
     def __init__(self, t: Topology) -> None:
         self._t = t
         self.plans: dict[tuple[str, Groups], list[Plan]] = {}
         self._profiles: dict[Groups, list[GroupProfile]] = {}
-        self._cached_ranks = 0
+        self._cached_bytes = 0
 
     def add(self, op: str, groups: Groups) -> list[Plan]:
         """Work out plans that are not cached yet, and keep them."""
         operation = operation_named(op)
-        if groups not in self._profiles:
-            self._add_profiles(groups)
-        plans = plans_of(self._t, operation, self._profiles[groups])
+        profiles = self._profiles.get(groups)
+        if profiles is None:
+            with collector_paused():
+                profiles = profiles_of(self._t, [checked_group(self._t, group) for group in groups])
+        plans = plans_of(self._t, operation, profiles)
+
+        if self._cached_bytes > _MOST_CACHED_BYTES:
+            self.plans, self._profiles, self._cached_bytes = {}, {}, 0
+        listed_ranks = sum(len(group) for group in groups if not isinstance(group, range))
+        self._cached_bytes += listed_ranks * _BYTES_PER_RANK + 2 * len(groups) * _BYTES_PER_GROUP
+        self._profiles[groups] = profiles
         self.plans[op, groups] = plans
         return plans
-
-    def _add_profiles(self, groups: Groups) -> None:
-        with collector_paused():
-            profiles = profiles_of(self._t, [checked_group(self._t, group) for group in groups])
-        self._cached_ranks += sum(len(group) for group in groups)
-        if self._cached_ranks > _MOST_CACHED_RANKS:
-            self.plans = {}
-            self._profiles = {}
-            self._cached_ranks = 0
-        self._profiles[groups] = profiles
 
 
 def checked_group(t: Topology, group: Sequence[int]) -> list[int]:
     """A group's rank indices. It is refused if it is empty, repeats a rank or has one that the document lacks."""
-    ranks = [rank_index(t, rank) for rank in group]
+    ranks = [rank_index(t, rank) for rank in group]  # a range that is too long fails at the first rank beyond
     if not ranks:
         raise TopologyError("a group needs at least one GPU")
     if len(set(ranks)) < len(ranks):
@@ -63,10 +64,10 @@ def plans_for_query(
     """Check the arguments of `collective_cost`, and return the plans of the groups that they name."""
     key: Groups
     try:
-        if not 0 <= size_bytes < math.inf:
+        if getattr(size_bytes, "ndim", 0) or not 0 <= size_bytes < _LARGEST_SIZE_BYTES:
             raise TopologyError(f"a size must be a number of bytes, not {size_bytes!r}")
         if groups is not None:
-            key = tuple(map(tuple, groups))
+            key = tuple(group if isinstance(group, range) else tuple(group) for group in groups)
             if ranks is not None or not key:
                 raise TopologyError("give either `ranks`, or one or more `groups`")
         elif ranks is None:

@@ -194,11 +194,12 @@ class Transfers:
         key = (host.name, gpu, nic, sending)
         if key not in self._resources:
             cable_gbyte_s = self._network.cable_gbyte_s(host, nic)
+            port = host.layout.port(nic)
             try:
                 if sending:
-                    found = resources_to_network(self._network.sending_leg(host, gpu, nic), nic, cable_gbyte_s)
+                    found = resources_to_network(self._network.sending_leg(host, gpu, nic), port, cable_gbyte_s)
                 else:
-                    found = resources_from_network(self._network.receiving_leg(host, gpu, nic), nic, cable_gbyte_s)
+                    found = resources_from_network(self._network.receiving_leg(host, gpu, nic), port, cable_gbyte_s)
             except MissingFigureError as error:
                 raise MissingFigureError(f"{host.name}: {error}") from None
             self._resources[key] = [Resource(f"{host.name}: {each.name}", each.gbyte_s) for each in found]

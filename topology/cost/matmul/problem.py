@@ -8,8 +8,7 @@ from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
-from topology.cost.limits import DTYPE_BYTES, Limits, dtype_name, limits
-from topology.hardware.catalogue import architecture
+from topology.cost.limits import DTYPE_BYTES, Limits, design_of, dtype_name, limits
 from topology.hardware.fits import constant
 from topology.model.devices import Gpu
 from topology.model.errors import MissingFigureError, TopologyError
@@ -209,7 +208,7 @@ def device_of(gpu: Gpu | str, dtype: object, tensor_cores: bool = True, partitio
 
 @lru_cache(maxsize=256)
 def _device(found: Limits, dtype: str, tensor_cores: bool) -> Device:
-    arch = architecture(found.arch)
+    arch = design_of(found)
     tflops = found.best_tflops(dtype) if tensor_cores else found.tflops(dtype, tensor_cores=False)
     if not (arch and found.memory_gbyte_s):
         raise MissingFigureError(f"the architecture or memory bandwidth of {found.name} is unknown")

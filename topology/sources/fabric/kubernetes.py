@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from topology.model.errors import TopologyError
 from topology.model.fabric import Fabric
@@ -41,21 +41,34 @@ _NO_DOMAIN = re.compile(r"[0-]*(\.[0-9]+)?")  # ordinary hosts have a cluster UU
 
 
 def read_nodes(text: Text) -> Fabric | None:
-    """The fabric that a list of nodes, or a single node, describes; None if the text holds no such JSON."""
-    found = next(text.json("apiVersion|items|kind|metadata"), None)
-    if found is None:
+    """The fabric that lists of nodes, or single nodes, describe together; None if the text holds no such JSON."""
+    documents = list(text.json("apiVersion|items|kind|metadata"))
+    if not documents:
         return None
-    origin, document = found
+    labels_by_node: dict[str, dict[str, str]] = {}
+    for origin, document in documents:
+        for name, labels in _nodes_in(document, origin):
+            earlier = labels_by_node.setdefault(name, labels)
+            if (_switch_ids(earlier), _domain(earlier)) != (_switch_ids(labels), _domain(labels)):
+                raise TopologyError(f"{origin}: {name} is listed again, in another place")
     tiers = Tiers()
-    try:
-        nodes = [node["metadata"] for node in document.get("items", [document])]
-        for node in sorted(nodes, key=lambda node: node["name"]):
-            _add_node(tiers, node["name"], node.get("labels") or {})
-    except (KeyError, TypeError, AttributeError):
-        raise TopologyError(f"{origin}: JSON that is not a list of Kubernetes nodes") from None
+    for name in sorted(labels_by_node):
+        _add_node(tiers, name, labels_by_node[name])
     if not tiers.switches and not tiers.blocks:
-        raise TopologyError(f"{origin}: no node has a topology label of {_LABELLERS}")
+        raise TopologyError(f"{documents[0][0]}: no node has a topology label of {_LABELLERS}")
     return tiers.fabric(blocks_are_nvlink=True)
+
+
+def _nodes_in(document: Any, origin: str) -> list[tuple[str, dict[str, str]]]:
+    """Each node's name and labels, from a list as kubectl or jq prints it, or from one node."""
+    try:
+        items = document if isinstance(document, list) else document.get("items", [document])
+        nodes = [(item["metadata"]["name"], item["metadata"].get("labels") or {}) for item in items]
+        if all(isinstance(word, str) for name, labels in nodes for word in (name, *labels.values())):
+            return nodes
+    except (KeyError, TypeError, AttributeError):
+        pass
+    raise TopologyError(f"{origin}: JSON that is not a list of Kubernetes nodes")
 
 
 def _add_node(tiers: Tiers, name: str, labels: dict[str, str]) -> None:

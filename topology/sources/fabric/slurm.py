@@ -38,6 +38,13 @@ def _add_switch(tiers: Tiers, name: str, nodes: Any, children: Any) -> None:
     hostlists.check_count(len(tiers.ports) + len(tiers.cables) + len(tiers.unplaced))
 
 
+def _add_block(tiers: Tiers, name: str, nodes: Any) -> None:
+    hosts = _names(nodes)
+    tiers.hosts_in_blocks += len(hosts)
+    hostlists.check_count(tiers.hosts_in_blocks)
+    tiers.blocks.setdefault(name, []).extend(hosts)
+
+
 def _statements(text: Text) -> Iterator[tuple[Line, str]]:
     """Each statement with its last line. Comments are removed, and a backslash joins a line to the next."""
     pending = ""
@@ -63,7 +70,7 @@ def _add_statement(tiers: Tiers, statement: str, settings: dict[str, str]) -> No
             raise ValueError(f"switch {settings['switchname']} has neither Nodes nor Switches")
         _add_switch(tiers, settings["switchname"], settings.get("nodes"), settings.get("switches"))
     else:
-        tiers.blocks.setdefault(settings["blockname"], []).extend(_names(settings.get("nodes")))
+        _add_block(tiers, settings["blockname"], settings.get("nodes"))
 
 
 def read_conf(text: Text) -> Fabric | None:
@@ -118,6 +125,10 @@ def read_yaml(text: Text) -> Fabric | None:
         entries = yaml.load(source, yaml.BaseLoader)  # every value stays text, as "001" and "no" must
         _add_topologies(tiers, entries)
     except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            first_line = text.whole.count("\n", 0, start.start())
+            line = text.lines[min(first_line + error.problem_mark.line, len(text.lines) - 1)]
+            raise text.error(line, f"not a valid topology.yaml: {error.problem}") from None
         cause = f"an entry lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise TopologyError(f"{text.origin}: not a valid topology.yaml: {cause}") from None
     if not tiers.switches and not tiers.blocks:
@@ -136,7 +147,7 @@ def _add_topologies(tiers: Tiers, entries: Any) -> None:
     block_lists = [entry for entry in entries if "block" in entry]
     if block_lists:
         for block in block_lists[0]["block"]["blocks"]:
-            tiers.blocks[block["block"]] = _names(block.get("nodes"))
+            _add_block(tiers, block["block"], block.get("nodes"))
 
 
 def _is_default(entry: Any) -> bool:

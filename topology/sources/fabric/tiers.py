@@ -12,6 +12,7 @@ class Tiers:
         cables: Pairs of a lower switch and the one above it.
         ports: Pairs of a leaf switch and a host on it. They are a dictionary's keys, to keep their order.
         blocks: The hosts of each block.
+        hosts_in_blocks: How many names the blocks have together, which is limited.
         unplaced: Hosts that were named. Those that get a port or a block are left out in the end.
     """
 
@@ -20,6 +21,7 @@ class Tiers:
         self.cables: set[tuple[str, str]] = set()
         self.ports: dict[tuple[str, str], None] = {}
         self.blocks: dict[str, list[str]] = {}
+        self.hosts_in_blocks = 0
         self.unplaced: set[str] = set()
 
     def fabric(self, blocks_are_nvlink: bool) -> Fabric:

@@ -1,7 +1,7 @@
 """The PCI bus in sysfs, where a device's folder lies inside those of the bridges above it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from topology.model.vendor_table import known_vendors
@@ -10,6 +10,7 @@ from topology.sources.facts import DeviceFacts, GpuFacts
 from topology.system.interface import System
 
 DEVICES = "/sys/bus/pci/devices"
+_SWITCH_LINKS = "/sys/kernel/pci_switch_link/virtual_switch_links"  # from Broadcom's switch_discovery module
 _GPU_BASE_CLASSES = (0x03, 0x12)  # display controllers and processing accelerators
 _MAX_LANES = 32  # a device without a link says 63 or 255
 # "pci0000:3a", in /sys/devices/pci0000:3a/0000:3a:00.0/0000:3b:00.0
@@ -45,6 +46,18 @@ class Bus:
     def _number(self, address: str, name: str) -> int | None:
         return values.hexadecimal(self.read(address, name))
 
+    def pci_id(self, address: str) -> str | None:
+        """A device's vendor and device ids, as "15b3:1021"."""
+        return pci.device_id(self._number(address, "vendor"), self._number(address, "device"))
+
+    def linked_switches(self) -> set[tuple[str, str]]:
+        """The PCIe switches that are parts of one chip, and pass traffic to each other without the CPU."""
+        pairs = set()
+        for switch in self._system.entries(_SWITCH_LINKS):
+            for peer in self._system.entries(f"{_SWITCH_LINKS}/{switch}"):
+                pairs.add((switch, peer))
+        return pairs
+
     def physical_function(self, address: str) -> str | None:
         """The device that this one is an SR-IOV function of."""
         return owner(self._system.resolve(f"{DEVICES}/{address}/physfn"))
@@ -69,12 +82,22 @@ class Bus:
             found.append(gpu)
         return found
 
+    def other_accelerators(self, gpus: Collection[str | None]) -> dict[str, str]:
+        """The PCI id, by address, of each accelerator that is none of these GPUs."""
+        found = {}
+        for address, pci_class in self.classes.items():
+            if pci_class not in pci.ACCELERATOR_CLASSES or address in gpus or self.physical_function(address):
+                continue
+            if pci.is_other_accelerator(pci_class, self._number(address, "vendor"), self.pci_id(address)):
+                found[address] = self.pci_id(address) or "unknown"
+        return found
+
     def describe(self, device: _D, address: str) -> _D:
         """Fill in a device's PCI id, NUMA node, place in the tree and PCIe link, and return the device."""
         device.pci = address
         if address not in self.classes:
             return device
-        device.pci_id = pci.device_id(self._number(address, "vendor"), self._number(address, "device"))
+        device.pci_id = self.pci_id(address)
         device.numa = values.numa_node(self.read(address, "numa_node")) or self._numa_by_cpus(address)
         host_bridge, bridges = self._bridges_above(address)
         ports = [self._port(bridge) for bridge in bridges]
@@ -101,6 +124,7 @@ class Bus:
             max_width=self._lanes(address, "max_link_width"),
             gen=pci.generation(self.read(address, "current_link_speed")),
             width=self._lanes(address, "current_link_width"),
+            pci_id=self.pci_id(address),
         )
 
     def _lanes(self, address: str, name: str) -> int | None:

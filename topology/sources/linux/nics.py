@@ -3,17 +3,19 @@
 from typing import NamedTuple
 
 from topology.model.devices import Network
+from topology.model.names import natural_order
 from topology.sources import pci, values
 from topology.sources.facts import NicFacts
 from topology.sources.linux.bus import Bus, owner
 from topology.sources.linux.cpu import numbered
+from topology.sources.linux.interfaces import NET, fold_bonds, read_interface
+from topology.sources.linux.product_data import read_product_data
 from topology.system.interface import System
 
 _RDMA = "/sys/class/infiniband"
-_NET = "/sys/class/net"
+_VERBS = "/sys/class/infiniband_verbs"
+_DEVICE_NODES = "/dev/infiniband"
 LINK_LAYERS: dict[str | None, Network] = {"InfiniBand": "infiniband", "Ethernet": "roce"}
-_IS_UP = {"up": True, "down": False, "lowerlayerdown": False}  # by operstate
-_UNKNOWN_MBIT_S = 2**31  # and above: some drivers print -1 as an unsigned number
 _GUID_CHARS = len("0000:0000:0000:0000")  # the lower half of a GID
 
 
@@ -30,18 +32,77 @@ def read_nics(system: System, bus: Bus) -> list[NicFacts]:
     nics = _nics_with_drivers(system)
     with_driver = {nic.pci for nic in nics}
     for address, pci_class in bus.classes.items():
-        if pci.is_nic(pci_class) and address not in with_driver:
+        if pci.is_nic(pci_class) and address not in with_driver and not bus.physical_function(address):
             nics.append(NicFacts(pci=address))
-    kept = []
+    _mark_missing_device_nodes(system, nics)
+    nics = _one_side_of_each_adapter(nics, bus)
     for nic in nics:
         if nic.pci:
-            # A virtual function is a share of its adapter, and counts only where that itself is out of reach.
-            adapter = bus.physical_function(nic.pci)
-            if adapter and (adapter in with_driver or nic.pci not in with_driver):
-                continue
             _add_pci_facts(nic, nic.pci, bus)
-        kept.append(nic)
-    return kept
+    nics = fold_bonds(system, nics)
+    _mark_shared_ports(system, nics)
+    read_product_data(bus, nics)
+    return nics
+
+
+def _mark_missing_device_nodes(system: System, nics: list[NicFacts]) -> None:
+    """libibverbs drops a device whose node is not in /dev/infiniband, though a container's sysfs may list it."""
+    devices = [nic for nic in nics if nic.name]
+    if not devices or not system.resolve("/dev"):  # a copy of /sys cannot tell
+        return
+    with_node = set()
+    for node in system.entries(_DEVICE_NODES):
+        if node.startswith("uverbs"):
+            with_node.add(system.read(f"{_VERBS}/{node}/ibdev"))
+    if None in with_node:  # some node is of an unknown device
+        return
+    for nic in devices:
+        if nic.name not in with_node:
+            nic.lacks = "device_node"
+
+
+def _one_side_of_each_adapter(nics: list[NicFacts], bus: Bus) -> list[NicFacts]:
+    """An SR-IOV adapter is either its physical function or its virtual ones, whichever this process can use better."""
+    by_address = {nic.pci: nic for nic in nics if nic.pci}
+    virtual_functions: dict[str, list[NicFacts]] = {}
+    for nic in nics:
+        if nic.pci and (adapter := bus.physical_function(nic.pci)):
+            virtual_functions.setdefault(adapter, []).append(nic)
+
+    dropped = []
+    for adapter, functions in virtual_functions.items():
+        physical = by_address.get(adapter)
+        best = max(map(_usefulness, functions))
+        if physical and _usefulness(physical) >= best:
+            dropped += functions
+            continue
+        first, *others = [function for function in functions if _usefulness(function) == best]
+        for other in others:
+            other.port_of = first.id
+        dropped += [function for function in functions if _usefulness(function) < best]
+        if physical:
+            dropped.append(physical)
+    return [nic for nic in nics if nic not in dropped]
+
+
+def _usefulness(nic: NicFacts) -> tuple[bool, bool, bool]:
+    """Whether it can be opened for RDMA, is an RDMA device at all, and is an interface."""
+    return bool(nic.name) and not nic.lacks, bool(nic.name), bool(nic.interface)
+
+
+def _mark_shared_ports(system: System, nics: list[NicFacts]) -> None:
+    """A Socket Direct card shows each port on two buses: with one system image GUID, and the same function number."""
+    first_with: dict[object, NicFacts] = {}
+    for nic in sorted(nics, key=lambda nic: natural_order(nic.id)):
+        if not nic.name or not nic.pci or nic.port_of:
+            continue
+        card = values.guids(system.read(f"{_RDMA}/{nic.name}/sys_image_guid"))
+        if not card:
+            continue
+        bus, _, device_and_function = nic.pci.rpartition(":")
+        first = first_with.setdefault((card, device_and_function), nic)
+        if not (first.pci or "").startswith(bus):
+            nic.port_of = first.id
 
 
 def _nics_with_drivers(system: System) -> list[NicFacts]:
@@ -50,8 +111,8 @@ def _nics_with_drivers(system: System) -> list[NicFacts]:
     for name in system.entries(_RDMA):
         if device := _rdma_device(system, name):
             nics.append(device)
-    for name in system.entries(_NET):
-        interface = _interface(system, name)
+    for name in system.entries(NET):
+        interface = read_interface(system, name)
         if not interface:
             continue
         same_device = [nic for nic in nics if nic.name and nic.pci and nic.pci == interface.pci]
@@ -69,6 +130,8 @@ def _add_pci_facts(nic: NicFacts, address: str, bus: Bus) -> None:
     if network in ("efa", "slingshot") or (network and not nic.name):
         nic.network = network
         nic.rdma = True
+    if network == "infiniband" and not nic.name:
+        nic.lacks = "rdma_device"
 
 
 def _rdma_device(system: System, name: str) -> NicFacts | None:
@@ -99,23 +162,3 @@ def _read_port(system: System, folder: str) -> _Port:
     state = system.read(f"{folder}/state")
     active = "ACTIVE" in state if state else None
     return _Port(folder, active, values.positive(system.read(f"{folder}/rate")))
-
-
-def _interface(system: System, name: str) -> NicFacts | None:
-    """Loopback, bridges, tunnels and a container's veth have no device, and are no NICs."""
-    folder = f"{_NET}/{name}"
-    device = system.resolve(f"{folder}/device")
-    address = owner(device or system.resolve(folder))
-    if not device and not address:
-        return None
-    if device and "/usb" in device:  # the management controller's own link
-        return None
-    mbit_s = values.positive(system.read(f"{folder}/speed"))
-    return NicFacts(
-        interface=name,
-        pci=address,
-        rdma=False,
-        network="tcp",
-        rate_gbit_s=mbit_s / 1000 if mbit_s and mbit_s < _UNKNOWN_MBIT_S else None,
-        active=_IS_UP.get(system.read(f"{folder}/operstate") or ""),
-    )

@@ -41,7 +41,9 @@ def probe_linux(system: System, origin: str, known_gpus: Mapping[str, str]) -> t
     }
     bus = Bus(system, facts.numa_cpus)
     facts.gpus = bus.gpus(known_gpus)
+    facts.other_accelerators = bus.other_accelerators({gpu.pci for gpu in facts.gpus})
     facts.nics = read_nics(system, bus)
+    facts.linked_switches = bus.linked_switches()
     return facts, bool(bus.classes)
 
 

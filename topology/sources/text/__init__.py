@@ -1,10 +1,10 @@
 """Text as people save and paste it, made plain enough for the parsers. Line numbers are kept."""
 
 from topology.sources.text import cleaning
-from topology.sources.text.lines import Line, Text, first_values, key_and_value
+from topology.sources.text.lines import Line, Text, first_values, key_and_value, without_repeats
 from topology.sources.text.streams import split_streams
 
-__all__ = ["Line", "Text", "configuration", "first_values", "key_and_value", "texts"]
+__all__ = ["Line", "Text", "configuration", "first_values", "key_and_value", "texts", "without_repeats"]
 
 MAX_LINES = 200_000
 MAX_FABRIC_LINES = 10_000_000  # kubectl prints several hundred for each node

@@ -2,7 +2,10 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topology.model.errors import TopologyError
@@ -30,6 +33,7 @@ class Text:
         lines: The lines, in order.
         host: The name with which a parallel shell labelled them, if one did.
         whole: The lines as one string.
+        parsed: The numbers of the first and the last line of each XML or JSON value that was read from it.
     """
 
     def __init__(self, origin: str, lines: list[Line], host: str | None = None) -> None:
@@ -37,6 +41,7 @@ class Text:
         self.lines = lines
         self.host = host
         self.whole = "\n".join(line.text for line in lines)
+        self.parsed: list[tuple[int, int]] = []
 
     def at(self, line: Line) -> str:
         """Where a line is, as "file:number"."""
@@ -52,14 +57,24 @@ class Text:
         return last.number <= line.number
 
     def _line_at(self, offset: int) -> Line:
-        return self.lines[self.whole.count("\n", 0, offset)]
+        return self.lines[bisect_right(self._line_ends, offset)]
 
-    def sections(self, start: str) -> Iterator[list[Line]]:
-        """The lines from each that begins with this pattern up to the next."""
-        heading = re.compile(rf"\s*(?:{start})")
-        starts = [position for position, line in enumerate(self.lines) if heading.match(line.text)]
-        ends = [*starts[1:], len(self.lines)]
-        return (self.lines[first:end] for first, end in zip(starts, ends))
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        """The offset in `whole` just past each line's end."""
+        return list(accumulate(len(line.text) + 1 for line in self.lines))
+
+    def sections(self, *headings: str) -> Iterator[list[Line]]:
+        """The lines from each that begins with one of these patterns up to the next. A doubled heading is one."""
+        starts: set[int] = set()
+        for pattern in headings:
+            heading = re.compile(rf"\s*(?:{pattern})")
+            starts.update(position for position, line in enumerate(self.lines) if heading.match(line.text))
+        firsts = sorted(starts)
+        for first, end in zip(firsts, [*firsts[1:], len(self.lines)]):
+            is_doubled = end == first + 1 < len(self.lines) and self.lines[first].text == self.lines[end].text
+            if not is_doubled:
+                yield self.lines[first:end]
 
     def xml(self, tag: str) -> Iterator[tuple[str, "Element"]]:
         """Each XML document whose root has this tag: where it starts, and the root."""
@@ -73,6 +88,7 @@ class Text:
             end = self.whole.find(closing, start.start())
             if end < 0:
                 raise self.error(line, f"the XML is cut off: <{tag}> is never closed")
+            self.parsed.append((line.number, self._line_at(end).number))
             yield self.at(line), self._parse_xml(self.whole[start.start() : end] + closing, line)
 
     def _parse_xml(self, source: str, line: Line) -> "Element":
@@ -99,6 +115,7 @@ class Text:
             if key.search(self.whole, position, position + _JSON_HEAD_CHARS):
                 line = self._line_at(start.end())
                 value, position = self._parse_json(start.end(), line)
+                self.parsed.append((line.number, self._line_at(position).number))
                 yield self.at(line), value
 
     def _parse_json(self, offset: int, line: Line) -> tuple[Any, int]:
@@ -137,3 +154,8 @@ def first_values(lines: list[Line]) -> dict[str, str]:
         if value:
             found[key] = value
     return found
+
+
+def without_repeats(lines: list[Line]) -> list[Line]:
+    """The lines, without each that is the same as the one before. For tables in which every row has its own label."""
+    return [next(same) for _, same in groupby(lines, key=lambda line: line.text)]

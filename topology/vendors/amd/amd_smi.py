@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from topology.model.errors import TopologyError
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
-from topology.sources.text import Line, Text, key_and_value
+from topology.sources.text import Line, Text, key_and_value, without_repeats
 from topology.vendors.amd import fields, tables
 
 _TABLES = {"ACCESS": "access", "WEIGHT": "weight", "LINK TYPE": "type", "NUMA BW": "bandwidth"}
@@ -107,7 +107,7 @@ def _link_metrics(text: Text) -> Iterator[Facts]:
     """The real rate of a link, where older kernels report 50 GB/s for every generation."""
     gpus = []
     first_line = None
-    for line in text.lines:
+    for line in without_repeats(text.lines):
         row = _LINK_METRIC.match(line.text)
         if not row:
             continue
@@ -127,7 +127,7 @@ def _link_states(text: Text) -> Iterator[Facts]:
         gpus = []
         row_lengths = set()
         states_seen: set[str] = set()
-        for line in lines:
+        for line in without_repeats(lines):
             row = _LINK_STATUS.fullmatch(line.text)
             if not row:
                 continue

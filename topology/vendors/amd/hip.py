@@ -9,16 +9,15 @@ if TYPE_CHECKING:
     from topology.sources.facts import GpuFacts
 
 _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
-ORDINAL = "GPU_DEVICE_ORDINAL"
 
 
 def _visible(gpus: Sequence["GpuFacts"], lost: Sequence[int], environment: Mapping[str, str]) -> list[str]:
     choices = _in_kfd_order(gpus)
     if _ROCR in environment:
-        choices = _left_by_rocr(choices, environment[_ROCR])
-    for name in (_HIP, _CUDA, ORDINAL):
+        choices = _left_by(choices, environment[_ROCR])
+    for name in (_HIP, _CUDA):  # GPU_DEVICE_ORDINAL is OpenCL's alone
         if name in environment:
-            choices = select(choices, environment[name])
+            choices = _left_by(choices, environment[name])
             break
     return [choice.device for choice in choices] or [LOST] * len(lost)
 
@@ -33,8 +32,8 @@ def _in_kfd_order(gpus: Sequence["GpuFacts"]) -> list[Choice]:
     return sorted(node_of, key=lambda choice: node_of[choice])
 
 
-def _left_by_rocr(choices: list[Choice], listed: str) -> list[Choice]:
-    """Unlike CUDA, ROCr lets a list mix indices and UUIDs, and skips a repeat. An invalid entry ends the list."""
+def _left_by(choices: list[Choice], listed: str) -> list[Choice]:
+    """Unlike CUDA, ROCr and HIP let a list mix indices and UUIDs, and skip a repeat. An invalid entry ends the list."""
     left: list[Choice] = []
     for entry in listed.split(","):
         found = select(choices, entry)
@@ -57,4 +56,11 @@ def _select_by_number(device: Selection) -> dict[str, str]:
     return {_HIP: listed.split(",")[device.ordinal] if listed else str(device.ordinal)}
 
 
-HIP = Runtime((_ROCR, _HIP, _CUDA), _visible, _select_by_uuid, _select_by_number, may_be_a_display=True)
+HIP = Runtime(
+    (_ROCR, _HIP, _CUDA),
+    _visible,
+    _select_by_uuid,
+    _select_by_number,
+    may_be_a_display=True,
+    cost_of_hiding="some releases of RCCL do not use xGMI to a GPU that the rank cannot see",
+)

@@ -1,19 +1,21 @@
 """AMD GPUs from the kernel's KFD topology and their PCI folders. No part of ROCm is needed."""
 
 import re
-from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
+from topology.model.devices import LooseLink
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts, Pair
 from topology.sources.linux.bus import DEVICES
 from topology.sources.linux.cpu import numbered
 from topology.system.interface import System
 from topology.vendors.amd import fields
+from topology.vendors.amd.links import XGMI
+from topology.vendors.amd.wiring import direct_wire
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"
 _PCIE, _XGMI = 2, 11  # link types, from kfd_crat.h
-_NO_PEER_DMA = 16
 _DATA_CACHE, _INSTRUCTION_CACHE = 1, 2
 _VIDEO_HEAPS = (1, 2)
 _PLACEHOLDER_MHZ = 100  # the memory clock where power management is off
@@ -46,7 +48,7 @@ def gpu_addresses(system: System) -> list[str]:
 def read_kfd(system: System, origin: str) -> Facts | None:
     """The GPUs and links in KFD's topology, or None if there is no topology.
 
-    A node outside this process's cgroup cannot be read, and is left out.
+    A node outside this process's cgroup cannot be read, and is left out. Links to it are kept by its number.
     """
     nodes = {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
     if not nodes:
@@ -56,14 +58,46 @@ def read_kfd(system: System, origin: str) -> Facts | None:
         if node.get("simd_count"):  # a CPU's node has none
             gpus[number] = _gpu(system, number, node)
     facts = Facts("kfd", origin, list(gpus.values()))
+    reached: dict[int, set[int]] = {}
     for number, gpu in gpus.items():
-        for link in _children(system, f"{_NODES}/{number}/io_links"):
-            far = link.get("node_to", -1)
-            if far in gpus:
-                facts.pairs += _peer_link(gpu, gpus[far], link)
-            elif nodes.get(far, {}).get("cpu_cores_count"):
-                _attach_to_cpu(gpu, far, link)
+        links = _children(system, f"{_NODES}/{number}/io_links")
+        _read_links(gpu, links, nodes, gpus, facts)
+        if "p2p_links_count" in nodes[number]:
+            peer_links = _children(system, f"{_NODES}/{number}/p2p_links")
+            if len(peer_links) == nodes[number]["p2p_links_count"]:  # a copy of the tree may lack them
+                reached[number] = {link.get("node_to", -1) for link in (*links, *peer_links)}
+    # Kernels that list peers over PCIe at all list exactly those that can reach each other's memory.
+    for a, b in combinations(reached, 2):
+        if b not in reached[a] and a not in reached[b]:
+            facts.pairs.append(Pair(gpus[a], gpus[b], "NO_PEER"))
     return facts
+
+
+def _read_links(
+    gpu: GpuFacts,
+    links: list[dict[str, int]],
+    nodes: dict[int, dict[str, int]],
+    gpus: dict[int, GpuFacts],
+    facts: Facts,
+) -> None:
+    """Record a GPU's links: to its CPU, to the other `gpus`, and to the `nodes` that could not be read."""
+    loose = []
+    has_peer_in_sight = False
+    for link in links:
+        far = link.get("node_to", -1)
+        if nodes.get(far, {}).get("cpu_cores_count"):
+            _attach_to_cpu(gpu, far, link)
+        elif link.get("type") == _XGMI and far in gpus:
+            facts.pairs.append(_xgmi_pair(gpu, gpus[far], link))
+            has_peer_in_sight = has_peer_in_sight or pci.slot_of(gpus[far].pci or "") != pci.slot_of(gpu.pci or "")
+        elif link.get("type") == _XGMI and far >= 0 and not nodes.get(far):
+            pair = _xgmi_pair(gpu, GpuFacts(), link)
+            if pair.kind == XGMI.kind:
+                wire = direct_wire(pair)
+                loose.append(LooseLink(peer=far, kind=XGMI.kind, count=wire.links, bandwidth_gbyte_s=wire.gbyte_s))
+    if loose:
+        gpu.loose_links = tuple(loose)
+        gpu.peers_known = has_peer_in_sight
 
 
 def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
@@ -172,8 +206,5 @@ def _attach_to_cpu(gpu: GpuFacts, node: int, link: dict[str, int]) -> None:
             gpu.pcie_max_width = 16
 
 
-def _peer_link(gpu: GpuFacts, peer: GpuFacts, link: dict[str, int]) -> Iterator[Pair]:
-    if link.get("type") == _XGMI:
-        yield fields.xgmi_pair(gpu, peer, link.get("weight"), link.get("min_bandwidth"), link.get("max_bandwidth"))
-    if link.get("flags", 0) & _NO_PEER_DMA:
-        yield Pair(gpu, peer, "NO_PEER")
+def _xgmi_pair(gpu: GpuFacts, peer: GpuFacts, link: dict[str, int]) -> Pair:
+    return fields.xgmi_pair(gpu, peer, link.get("weight"), link.get("min_bandwidth"), link.get("max_bandwidth"))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from topology.sources import values
+from topology.sources import pci, values
 from topology.sources.dialects import HwlocDialect, MatrixCell, NcclDialect, ReportDialect
 from topology.sources.facts import GpuFacts, Pair
 from topology.vendors.amd import amd_smi, fields, rocm_smi, rocminfo
@@ -13,11 +13,20 @@ from topology.vendors.reading import Readers
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
+_AMD_SMI_LINES = rf"^\s*[A-Z][A-Z0-9_ /-]*:|{pci.ADDRESS}|^\s*(?:bdf|GPU[0-9]|Read|Write)|\s=\s"
+_OWN_LINES = {
+    "rocminfo": r"^\s*(?:[*=]{3}|[A-Z][^:]{1,40}:|[xyz]\s+[0-9]|(?:Agent|Pool|ISA) |HSA |ROCk )",
+    "rocm-smi": r"^\s*(?:===|GPU|Device|\(DID|AMD |Format:|Driver version)|Mhz",
+    "amd-smi": _AMD_SMI_LINES,
+    "amd-smi xgmi": _AMD_SMI_LINES,
+}
+
 
 def readers() -> Readers:
     """AMD's readers."""
     return Readers(
         tools=(rocminfo.read_rocminfo, rocm_smi.read_rocm_smi, amd_smi.read_amd_smi),
+        own_lines=_OWN_LINES,
         hwloc=HwlocDialect(
             backends=("rsmi",),
             identify=_identify_in_hwloc,

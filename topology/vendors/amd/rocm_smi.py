@@ -8,7 +8,7 @@ from typing import NamedTuple
 from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
-from topology.sources.text import Line, Text, first_values
+from topology.sources.text import Line, Text, first_values, without_repeats
 from topology.vendors.amd import fields, tables
 
 # "======= Weight between two GPUs ======="
@@ -79,7 +79,7 @@ def _concise(text: Text, lines: list[Line]) -> Facts:
     """The table that rocm-smi prints without arguments. A GPU's model may follow its row on a line of its own."""
     facts = Facts("rocm-smi", text.at(lines[0]))
     clock_headings = _clock_headings(lines)
-    for line in lines[1:]:
+    for line in without_repeats(lines[1:]):
         row = _WHOLE_ROW.match(line.text)
         if row:
             facts.gpus.append(_concise_gpu(int(row["index"]), line.text, clock_headings))
@@ -129,10 +129,22 @@ def _readings(text: Text) -> Iterator[Facts]:
     for lines in by_gpu.values():
         _check_is_one_gpu(text, lines)
     gpus = [_gpu(index, lines) for index, lines in sorted(by_gpu.items())]
+    _mark_further_partitions(gpus, [first_values(by_gpu[gpu.index or 0]) for gpu in gpus])
     first_line = by_gpu[min(by_gpu)][0]
     facts = Facts("rocm-smi", text.at(first_line), gpus, lists_all=False)
     facts.software["driver"] = values.text(first_values(text.lines).get("Driver version"))
     yield facts
+
+
+def _mark_further_partitions(gpus: list[GpuFacts], readings: list[dict[str, str]]) -> None:
+    """Since ROCm 6.4.1, only a GPU's first partition has its ids, and those after it say N/A."""
+    number = None
+    for gpu, keys in zip(gpus, readings):
+        if gpu.pci_id:
+            number = 0
+        elif number is not None and keys.get("Device ID") == "N/A":
+            number += 1
+            gpu.partition_number = number
 
 
 def _check_is_one_gpu(text: Text, lines: list[Line]) -> None:
@@ -148,10 +160,13 @@ def _json_readings(text: Text) -> Iterator[Facts]:
     for origin, document in text.json(_CARD):
         cards = document if isinstance(document, dict) else {}
         gpus = []
+        readings = []
         for name, card in cards.items():
             if re.fullmatch(_CARD, name) and isinstance(card, dict):
                 lines = [Line(0, f"{key}: {value}") for key, value in card.items()]
                 gpus.append(_gpu(int(name.removeprefix("card")), lines))
+                readings.append(first_values(lines))
+        _mark_further_partitions(gpus, readings)
         yield Facts("rocm-smi", origin, gpus, lists_all=False)
 
 

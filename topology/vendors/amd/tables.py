@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from topology.sources import values
 from topology.sources.facts import GpuFacts, Pair
-from topology.sources.text import Line, Text
+from topology.sources.text import Line, Text, without_repeats
 from topology.vendors.amd import fields
 
 Table = list[list[str]]
@@ -25,9 +25,10 @@ class _Bandwidth(NamedTuple):
     all_links: int | None
 
 
-def read_table(text: Text, lines: Sequence[Line], label: str) -> tuple[list[str], Table]:
+def read_table(text: Text, lines: list[Line], label: str) -> tuple[list[str], Table]:
     """The column labels and the cells of the square table that follows a title. `label` is a label's pattern."""
-    rows = [_Row(line, line.text.split()) for line in lines[1:] if line.text]
+    rows = [_Row(line, line.text.split()) for line in without_repeats(lines[1:]) if line.text.strip()]
+    rows = [row for row in rows if re.fullmatch(label, row.words[0])]  # and not other programs' messages
     if not rows or not all(re.fullmatch(label, word) for word in rows[0].words):
         raise text.error(lines[0], "the table has no header line, or is cut off")
     labels = rows[0].words

@@ -14,14 +14,15 @@ def wires(gpus: Sequence[GpuFacts], pairs: Sequence[Pair]) -> list[Wire]:
     found = []
     for pair in pairs:
         if pair.kind == XGMI.kind and (pair.gbyte_s or (pair.a, pair.b) not in routed):
-            found.append(_direct(pair))
+            found.append(direct_wire(pair))
     for gpu in gpus:
         if gpu.cpu_links:
             found.append(Wire(gpu, None, XGMI, None, None))
     return found
 
 
-def _direct(pair: Pair) -> Wire:
+def direct_wire(pair: Pair) -> Wire:
+    """The links of a pair that xGMI joins directly. Their number and rate depend on its first GPU alone."""
     gpu = pair.a
     assert isinstance(gpu, GpuFacts)
     count, arch_name = pair.count, gpu.arch

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from topology.model.vendor_table import Identifiers, Toolkit
-from topology.vendors.nvidia import cuda
+from topology.vendors.nvidia import cuda, vgpu
 from topology.vendors.nvidia.links import C2C, NVLINK
 from topology.vendors.vendor import Partitions, Sources, Vendor, deferred
 
@@ -69,6 +69,7 @@ NVIDIA = Vendor(
     sources=_SOURCES,
     gpu_addresses=deferred(f"{__name__}.probe:gpu_addresses"),
     probe=deferred(f"{__name__}.probe:probe"),
+    topology_file="/var/run/nvidia-topologyd/virtualTopology.xml",
     readers=deferred(f"{__name__}.readers:readers"),
     wiring=deferred(f"{__name__}.wiring:wires"),
     has_idle_pcie=_is_a_gb10,
@@ -80,6 +81,7 @@ NVIDIA = Vendor(
         profile_word="MIG",
         has_profile=deferred(f"{__name__}.mig:could_have"),
     ),
+    guest_profile=vgpu.guest_profile,
     switch_reduces=_has_nvls,
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),

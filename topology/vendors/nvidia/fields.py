@@ -1,13 +1,26 @@
 """Readings that NVML and nvidia-smi give alike, and that mean the same from either."""
 
+import re
+
 from topology.sources import pci, values
 from topology.sources.facts import GpuFacts
+
+# "GPU-5c89852c-...", "MIG-c6d4f1ef-..." or, with older drivers, "MIG-GPU-5c89852c-.../1/0"
+_UUID = re.compile(r"(?:MIG-)?(?:GPU|MIG)-[0-9a-fA-F][0-9a-fA-F/-]*")
+DEGRADED_BANDWIDTH = "degraded bandwidth"
+UNHEALTHY_ROUTE = "an unhealthy route"
 
 
 def arch(capability: object) -> str | None:
     """The architecture of a compute capability: "sm_90" for 9.0."""
     version = values.positive(capability)
     return f"sm_{round(version * 10)}" if version else None
+
+
+def uuid(printed: str | None) -> str | None:
+    """A GPU's or a slice's UUID. People mask them before they paste, and a mask identifies nothing."""
+    found = _UUID.fullmatch((printed or "").strip())
+    return found[0] if found else None
 
 
 def pci_id(packed: int | None) -> str | None:

@@ -6,6 +6,7 @@ from topology.hardware.catalogue import identify
 from topology.hardware.datasheets import Product
 from topology.model.devices import Gpu
 from topology.model.finding import Finding, Severity
+from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.vendors.health import HALF_A_CUBE, HealthRules, LinkCounts
 from topology.vendors.nvidia import NVIDIA
@@ -25,9 +26,10 @@ _NVLINKS = LinkCounts(
 def rules() -> HealthRules:
     """NVIDIA's health rules."""
     return HealthRules(
-        names=(_NVLINKS.rule, "fabric-failed"),
+        names=(_NVLINKS.rule, "fabric-failed", "fabric-degraded"),
         of_layout=(_nvlinks_down, _fabric_not_started),
         against_majority=(_NVLINKS.fewer_than_usual,),
+        of_host=(_fabric_degraded,),
         lost_gpu_advice="look for Xid 79 in dmesg, then reboot; if it stays, reseat the GPU",
     )
 
@@ -78,4 +80,17 @@ def _fabric_not_started(layout: Layout) -> Iterator[Finding]:
                 f"its registration with the NVLink fabric {state}",
                 "CUDA does not start, or runs without NVLink",
                 "check that nvidia-fabricmanager runs and matches the driver's version, and read its log",
+            )
+
+
+def _fabric_degraded(host: Host) -> Iterator[Finding]:
+    for gpu_id, state in host.gpu_states.items():
+        if state.fabric_faults:
+            yield Finding(
+                "error",
+                "fabric-degraded",
+                gpu_id,
+                f"its NVLink fabric reports {' and '.join(state.fabric_faults)}",
+                "its NVLink traffic is slower, or fails",
+                "read Fabric/Health in `nvidia-smi -q` and the fabric manager's log; look for a switch that is down",
             )

@@ -8,16 +8,17 @@ NIC0   PIX SYS     X
 
 import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from topology.model.errors import warn
 from topology.model.ranges import parse_ranges
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts, Pair
-from topology.sources.text import Line, Text
+from topology.sources.text import Line, Text, without_repeats
 from topology.vendors.nvidia.peer_access import STATUS_ROW
 
 MAX_DEVICES = 512
+_MOST_STRAY_LINES = 10  # between a header and its first row
 
 # The start of a header: "GPU0  GPU1", or "GPU0GPU1". In some pastes the affinities' headings come first.
 _HEADER = re.compile(r"\s*(?:(?:CPU|NUMA|GPU\s+NUMA)\s+(?:Affinity|ID)\s+)*GPU[0-9]+(?:\s|GPU|NIC|mlx|$)")
@@ -62,11 +63,10 @@ class _Row(NamedTuple):
 
 def read_matrices(text: Text) -> Iterator[Facts]:
     """The facts of each matrix in a text."""
-    lines = [line for line in text.lines if line.text]
+    lines = without_repeats([line for line in text.lines if line.text])
     starts = []
     for position, line in enumerate(lines):
-        following = lines[position + 1].text if position + 1 < len(lines) else ""
-        if _is_header(line.text, following):
+        if _is_header(line.text, lines[position + 1 : position + 1 + _MOST_STRAY_LINES]):
             starts.append(position)
         elif not starts and _GPU_ROW.match(line.text):
             raise text.error(line, "a row of an nvidia-smi matrix, but its header line is missing")
@@ -75,25 +75,27 @@ def read_matrices(text: Text) -> Iterator[Facts]:
         yield _matrix(text, lines[start], lines[start + 1 : end])
 
 
-def _is_header(line: str, following: str) -> bool:
+def _is_header(line: str, below: list[Line]) -> bool:
     if not _HEADER.match(line) or _GPU_ROW.match(line) or _DIAGONAL.search(line):
         return False
     if _AFFINITY_HEADING.search(line):
         return True
     # `topo -p2p` and rocm-smi print tables under the same kind of header, but without affinities.
+    following = next((row.text for row in below if row.text.lstrip().startswith("GPU")), "")
     return bool(_GPU_ROW.match(following)) and not STATUS_ROW.match(following)
 
 
 def _matrix(text: Text, header: Line, lines: list[Line]) -> Facts:
     """One matrix, from its header and the lines after it: the rows, and then the legends."""
     labels = _device_labels(text, header)
-    if len(lines) < len(labels):
-        raise text.error(lines[-1] if lines else header, f"the matrix is cut off before {labels[len(lines)]}")
-    rows = [_row(text, line, label, len(labels)) for line, label in zip(lines, labels)]
+    row_lines = list(islice((line for line in lines if _is_part_of_a_row(line, labels)), len(labels)))
+    rows = [_row(text, line, label, len(labels)) for line, label in zip(row_lines, labels)]
+    if len(rows) < len(labels):
+        raise text.error(rows[-1].line if rows else header, f"the matrix is cut off before {labels[len(rows)]}")
     affinity_columns = ["".join(heading.split()) for heading in _AFFINITY_HEADING.findall(header.text)]
     _check_affinity_is_whole(text, [row for row in rows if row.is_gpu], affinity_columns)
 
-    legend = lines[len(labels) :]
+    legend = lines[lines.index(row_lines[-1]) + 1 :]
     nic_names = _nic_names(legend)
     pcie_only = _is_pcie_only(legend)
     facts = Facts("nvidia-smi topo", text.at(header), shows_best_links=not pcie_only)
@@ -112,6 +114,14 @@ def _matrix(text: Text, header: Line, lines: list[Line]) -> Facts:
             devices.append(nic)
     facts.pairs = _pairs(text, rows, devices)
     return facts
+
+
+def _is_part_of_a_row(line: Line, labels: list[str]) -> bool:
+    """Whether a line is a row, or the piece of one that a terminal wrapped, and not another program's message."""
+    if _DIAGONAL.search(line.text) and not _LEGEND_ENTRY.match(line.text):
+        return True
+    without_cells = _AFFINITY_CELL.sub("", _CELL.sub("", _AFFINITY_HEADING.sub("", line.text)))
+    return not without_cells.strip() or line.text.split()[0] in labels
 
 
 def _device_labels(text: Text, header: Line) -> list[str]:

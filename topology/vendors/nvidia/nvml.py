@@ -38,6 +38,12 @@ _NUMA_NODE_SCOPE = 0
 _PCIE_DISTANCES = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "completed"}
 _LOST = (nvml_library.GPU_IS_LOST, nvml_library.RESET_REQUIRED, interface.HUNG)
+_NOT_OURS = (nvml_library.NO_PERMISSION, nvml_library.BLOCKED_BY_SYSTEM)
+_IDENTITY_CALLS = ("pci", "uuid", "name")  # a sound GPU may fail other calls for no known reason, but not these
+_VGPU_GUEST = 2
+# The fabric's health mask has two bits for each fault, in this order, and they are 1 where the GPU has it.
+_FABRIC_FAULTS = (fields.DEGRADED_BANDWIDTH, None, fields.UNHEALTHY_ROUTE)
+_IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
 
 
 class _Device:
@@ -57,7 +63,8 @@ class _Device:
             return None
         key = self.key if slot is None else f"{self.key}/{slot}"
         answer = nvml_library.ask(self._system, call, key, *arguments)
-        if answer.code in _LOST:
+        is_unknown_error = answer.code == nvml_library.UNKNOWN and answer.value != nvml_library.UNREADABLE_TEXT
+        if answer.code in _LOST or (is_unknown_error and call in _IDENTITY_CALLS and slot is None):
             self.failure = answer
         return None if answer.code else answer.value
 
@@ -92,6 +99,9 @@ def read_nvml(system: System) -> Facts:
     for a, b in combinations(answering, 2):
         facts.pairs.extend(_pcie_pairs(a, b))
 
+    if any(gpu.nvlink_domain for gpu in facts.gpus):
+        facts.host["shares_gpu_memory"] = bool(system.entries(_IMEX_CHANNELS))
+
     late_failures = [device.failure for device in answering if device.failure]
     if late_failures and not facts.problems:
         facts.problems.append(Problem(kind="driver", message=f"links are missing: {late_failures[0].value}"))
@@ -111,7 +121,7 @@ def _versions(system: System) -> dict[str, str | None]:
 def _lost_gpu_problem(device: _Device, earlier: Sequence[_Device]) -> Problem | None:
     """The problem of a GPU that did not answer. One that this process may not open is merely not ours."""
     failure = device.failure
-    if not failure or failure.code == nvml_library.NO_PERMISSION:
+    if not failure or failure.code in _NOT_OURS:
         return None
     cause = failure.value
     if failure.code == interface.HUNG and any(other.failure == failure for other in earlier):
@@ -155,6 +165,7 @@ def _read_identity(device: _Device) -> None:
         gpu.pci_id = fields.pci_id(pci_numbers[3])
     gpu.model = device.get("name") or None
     gpu.uuid = device.get("uuid") or None
+    gpu.virtual = device.get("virtualization") == _VGPU_GUEST or None
     gpu.vbios = device.get("vbios") or None
     capability = device.get("capability")
     if capability:
@@ -190,6 +201,10 @@ def _read_fabric(device: _Device) -> None:
         state, status, cluster, clique = fabric
         succeeded = status == 0
         fields.set_fabric(device.gpu, _FABRIC_STATES.get(state), succeeded, str(uuid.UUID(cluster)), clique)
+    if device.gpu.fabric_state == "ready":
+        mask = device.get("fabric_health") or 0
+        faults = [fault for place, fault in enumerate(_FABRIC_FAULTS) if fault and (mask >> 2 * place) & 3 == 1]
+        device.gpu.fabric_faults = tuple(faults) or None
 
 
 def _count_links(device: _Device) -> None:

@@ -32,6 +32,7 @@ _PLAIN = {
     "compute_instance": "ComputeInstanceId",
     "mig_mode": "MigMode",
     "mig_slots": "MaxMigDeviceCount",
+    "virtualization": "VirtualizationMode",
 }
 _UNION_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
 _FABRIC_FIELDS: list[Any] = [
@@ -73,7 +74,7 @@ class NvmlCalls:
         except AttributeError:  # bindings older than the call
             return Answer(nvml_library.FUNCTION_NOT_FOUND, "Function Not Found")
         except UnicodeDecodeError:  # as names were under WSL with driver 555
-            return Answer(nvml_library.UNKNOWN, "Unreadable Text")
+            return Answer(nvml_library.UNKNOWN, nvml_library.UNREADABLE_TEXT)
         if isinstance(value, tuple | ctypes.Array):
             value = list(value)  # as it would come back from a capture's JSON
         return Answer(interface.OK, value)
@@ -146,14 +147,22 @@ class NvmlCalls:
 
     def fabric(self, device: str) -> list[Any]:
         """The GPU's NVSwitch fabric registration: state, status, cluster UUID in hex, and clique id."""
-        version = (2 << 24) | ctypes.sizeof(_FabricV2)  # as nvml.h's NVML_STRUCT_VERSION packs it
-        info: ctypes.Structure = _FabricV2(version=version)
         try:
-            self.api.nvmlDeviceGetGpuFabricInfoV(self._handle(device), ctypes.byref(info))
+            info = self._fabric_v2(device)
         except (self.api.NVMLError, AttributeError):  # drivers before 550
             info = _FabricV1()
             self.api.nvmlDeviceGetGpuFabricInfo(self._handle(device), ctypes.byref(info))
         return [info.state, info.status, bytes(info.cluster).hex(), info.clique]
+
+    def fabric_health(self, device: str) -> Any:
+        """The mask that says what is wrong with the GPU's fabric."""
+        return self._fabric_v2(device).health
+
+    def _fabric_v2(self, device: str) -> ctypes.Structure:
+        version = (2 << 24) | ctypes.sizeof(_FabricV2)  # as nvml.h's NVML_STRUCT_VERSION packs it
+        info = _FabricV2(version=version)
+        self.api.nvmlDeviceGetGpuFabricInfoV(self._handle(device), ctypes.byref(info))
+        return info
 
 
 def _pci_numbers(info: Any) -> list[int]:

@@ -9,7 +9,9 @@ LIBRARY_NOT_FOUND = 12
 FUNCTION_NOT_FOUND = 13
 GPU_IS_LOST = 15
 RESET_REQUIRED = 16
+BLOCKED_BY_SYSTEM = 17
 UNKNOWN = 999
+UNREADABLE_TEXT = "Unreadable Text"  # our own failure to decode an answer, which also has the code UNKNOWN
 
 
 def _load() -> Calls:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from topology.model.errors import warn
@@ -10,13 +10,13 @@ from topology.model.host import lost_gpu
 from topology.sources import values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
-from topology.vendors.nvidia.query_readings import READINGS, gpu_from_readings
+from topology.vendors.nvidia.query_readings import ERROR_CELL, READINGS, gpu_from_readings
 
 _SEPARATORS = ",;\t|"  # nvidia-smi's own, and those that a spreadsheet may have put in its place
 _MAX_LINE_CHARS = 100_000  # below the csv module's limit for a cell
 _MAX_PROMPT_CHARS = 200
 
-_KNOWN_COLUMNS = {names.csv for names in READINGS.values()} | {"index", "driver_version"}
+_KNOWN_COLUMNS = {names.csv for names in READINGS.values() if names.csv} | {"index", "driver_version"}
 _IDENTIFYING_COLUMNS = {"index", "uuid", "pci.bus_id"}
 # The starts of the names of readings that change by the second, which people log with `--loop`.
 _MOMENTARY_COLUMNS = ("memory.used", "memory.free", "utilization.", "temperature.", "power.draw", "clocks.current.")
@@ -27,7 +27,7 @@ _CELL_STARTS = {
     "driver_version": "[0-9]",
     "pcie.link.gen.max": "[0-9]",
     "name": r".*[0-9]|NVIDIA|Tesla|Quadro|GeForce|TITAN|GRID|Graphics",
-    "uuid": "GPU-",
+    "uuid": r"GPU-|\W|[xX]{3}|(?i:redacted|removed|hidden|masked)",
     "pci.bus_id": "[0-9A-Fa-f]+:",
 }
 
@@ -110,7 +110,7 @@ def _table(text: Text, header: _Header, following: list[Line]) -> Facts:
         if earlier:
             if earlier.model != gpu.model:
                 raise text.error(row.line, "a second, different GPU of this number: is this evidence of two hosts?")
-            break  # `--loop` prints the same GPUs again
+            continue  # `--loop` prints the same GPUs again
         facts.gpus.append(gpu)
         facts.software["driver"] = values.text(row.cells.get("driver_version"))
 
@@ -122,21 +122,31 @@ def _table(text: Text, header: _Header, following: list[Line]) -> Facts:
 
 
 def _rows(text: Text, header: _Header, following: list[Line]) -> Iterator[_Row]:
-    """The rows up to the first line that is something else. A row that is cut off is an error."""
+    """The rows up to the next header. Other lines are passed over, but a row that is cut off is an error."""
     columns = header.columns
     last_known_column = max(position for position, name in enumerate(columns) if name in _KNOWN_COLUMNS)
     sizes_have_unit = False  # `nounits` leaves it out of every row
+    past_a_prompt = False
     for line in following:
+        if _header(line):
+            return
+        past_a_prompt = past_a_prompt or bool(_PROMPT.search(line.text[:_MAX_PROMPT_CHARS]))
         cells = _split(line, header.separator)
         # The message about a lost GPU stands in place of its row, and `failures` reads it.
         if not any(cells) or "Unable to determine" in line.text:
             continue
         row = _Row(line, dict(zip(columns, cells)))
-        if _header(line) or _PROMPT.search(line.text[:_MAX_PROMPT_CHARS]) or not _fits_columns(row.cells):
-            return
+        if len(cells) == 1 and not text.ends_with(line):
+            continue
+        if not _fits_columns(row.cells):
+            if len(cells) == len(columns) and not past_a_prompt and _fits_columns(row.cells, any):
+                raise text.error(line, "a cell of this row does not fit its column")
+            continue
 
         too_few = len(cells) <= last_known_column
         too_many = any(cells[len(columns) :])  # a spreadsheet adds empty ones
+        if past_a_prompt and (too_few or too_many):
+            continue  # another command's output
         if too_few or too_many:
             raise text.error(line, f"{len(cells)} cells, where the header has {len(columns)}")
         memory = row.cells.get("memory.total", "")
@@ -148,14 +158,14 @@ def _rows(text: Text, header: _Header, following: list[Line]) -> Iterator[_Row]:
         yield row
 
 
-def _fits_columns(cells: dict[str, str]) -> bool:
-    """Whether each cell could be of its column, as those of a sentence with commas could not."""
+def _fits_columns(cells: dict[str, str], enough: Callable[[Iterable[object]], bool] = all) -> bool:
+    """Whether `enough` cells could be of their columns, as those of a sentence with commas could not."""
     checkable = {column: cell for column, cell in cells.items() if column in _CELL_STARTS and values.text(cell)}
     if checkable:
-        return all(re.match(_CELL_STARTS[column], cell) for column, cell in checkable.items())
+        return enough(re.match(_CELL_STARTS[column], cell) for column, cell in checkable.items())
     if _failure(cells):
         return True
-    return len(cells) > 1 and all(_UNAVAILABLE.fullmatch(cell) for cell in cells.values())
+    return len(cells) > 1 and all(_UNAVAILABLE.fullmatch(cell) or cell == ERROR_CELL for cell in cells.values())
 
 
 def _failure(cells: dict[str, str]) -> str | None:
@@ -170,7 +180,7 @@ def _failure(cells: dict[str, str]) -> str | None:
 
 def _gpu(row: _Row, position: int) -> GpuFacts:
     """A row's GPU. A spreadsheet may have written the numbers in its locale's way."""
-    printed = {reading: row.cells.get(names.csv, "") for reading, names in READINGS.items()}
+    printed = {reading: row.cells.get(names.csv, "") if names.csv else "" for reading, names in READINGS.items()}
     printed["memory"] = _THOUSANDS_MARK.sub("", printed["memory"])
     printed["capability"] = printed["capability"].replace(",", ".")
     return gpu_from_readings(values.index(row.cells.get("index", position)), printed)

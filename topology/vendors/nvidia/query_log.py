@@ -28,8 +28,8 @@ def read_text_logs(text: Text) -> Iterator[Facts]:
             text.at(first_heading),
             [_gpu(section) for section in gpu_sections],
             attached_gpus=preamble.get("Attached GPUs"),
-            driver=preamble.get("Driver Version"),
-            cuda=preamble.get("CUDA Version"),
+            driver=preamble.get("KMD Version") or preamble.get("Driver Version"),
+            cuda=preamble.get("CUDA UMD Version") or preamble.get("CUDA Version"),
         )
 
 

@@ -12,12 +12,12 @@ class Names(NamedTuple):
     """What each format calls one reading.
 
     Attributes:
-        csv: The column of `--query-gpu`, in lower case.
+        csv: The column of `--query-gpu`, in lower case, if it has one.
         xml: The path below a `gpu` element of `-q -x`.
         text: The key in `-q`, or "heading/key" where the key alone would be ambiguous.
     """
 
-    csv: str
+    csv: str | None
     xml: str
     text: str
 
@@ -43,7 +43,22 @@ READINGS = {
     "status": Names("fabric.status", "fabric/status", "Fabric/Status"),
     "cluster": Names("fabric.clusteruuid", "fabric/clusterUuid", "Fabric/ClusterUUID"),
     "clique": Names("fabric.cliqueid", "fabric/cliqueId", "Fabric/CliqueId"),
+    "fabric_bandwidth": Names(None, "fabric/health/bandwidth", "Health/Bandwidth"),
+    "route_unhealthy": Names(None, "fabric/health/route_unhealthy", "Health/Route Unhealthy"),
+    "virtualization": Names(None, "gpu_virtualization_mode/virtualization_mode", "Virtualization Mode"),
 }
+ERROR_CELL = "ERR!"
+# What stands in place of a reading when the GPU is beyond answering, with or without brackets.
+_FAILURES = (ERROR_CELL, "GPU is lost", "GPU requires reset")
+
+
+def failure(printed: Mapping[str, str | None]) -> str | None:
+    """What shows that a GPU does not answer, if anything does. A sound one may fail a reading of no known cause."""
+    for reading, value in printed.items():
+        said = (value or "").strip("[] ")
+        if said in _FAILURES or (reading == "model" and said == "Unknown Error"):
+            return said
+    return None
 
 
 def gpu_from_readings(index: int | None, printed: Mapping[str, str | None]) -> GpuFacts:
@@ -52,7 +67,7 @@ def gpu_from_readings(index: int | None, printed: Mapping[str, str | None]) -> G
         index=index,
         vendor="nvidia",
         model=values.text(printed["model"]),
-        uuid=values.text(printed["uuid"]),
+        uuid=fields.uuid(values.text(printed["uuid"])),
         vbios=values.text(printed["vbios"]),
         pci=pci.address(printed["pci"]),
         pci_id=fields.pci_id(values.hexadecimal(printed["pci_id"])),
@@ -67,5 +82,13 @@ def gpu_from_readings(index: int | None, printed: Mapping[str, str | None]) -> G
         max_memory_mhz=values.count(printed["max_memory_mhz"]),
         on_chip_link=True if printed["c2c"] == "Enabled" else None,
     )
+    gpu.virtual = printed["virtualization"] == "VGPU" or None
+    faults = []
+    if printed["fabric_bandwidth"] == "Degraded":
+        faults.append(fields.DEGRADED_BANDWIDTH)
+    if printed["route_unhealthy"] == "True":
+        faults.append(fields.UNHEALTHY_ROUTE)
+    gpu.fabric_faults = tuple(faults) or None
+    gpu.failure = failure(printed)
     fields.set_printed_fabric(gpu, printed["state"], printed["status"], printed["cluster"], printed["clique"])
     return gpu

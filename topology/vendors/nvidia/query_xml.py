@@ -20,8 +20,8 @@ def read_xml_logs(text: Text) -> Iterator[Facts]:
             origin,
             [_gpu(element) for element in log.findall("gpu")],
             attached_gpus=log.findtext("attached_gpus"),
-            driver=log.findtext("driver_version"),
-            cuda=log.findtext("cuda_version"),
+            driver=log.findtext("kmd_version") or log.findtext("driver_version"),
+            cuda=log.findtext("cuda_umd_version") or log.findtext("cuda_version"),
         )
 
 

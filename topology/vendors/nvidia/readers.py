@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 # The rates that hwloc gives one NVLink, in GB/s: the first generation's, the fifth's, and that of all others.
 _FIRST_RATE, _FIFTH_RATE, _USUAL_RATE = 20, 50, 25
 
+_LISTED = r"GPU\s+[0-9]+:|^\s*(?:MIG |Link [0-9])|N[Vv][Ll]ink"
+_OWN_LINES = {
+    "error": r"NVML|NVIDIA-SMI|Unable to determine",
+    "nvidia-smi -L": _LISTED,
+    "nvidia-smi nvlink": _LISTED,
+    "nvidia-smi topo": r"PIX|PXB|PHB|NODE|SYS|SOC|NV[0-9#]|Affinity|Legend:|= Self|^\s*NIC[0-9]+:",
+    "nvidia-smi -q": r"\s: |^\s*<|NVSMI LOG|^\s*[A-Z][A-Za-z0-9 ]+$",
+    "nvidia-smi --query-gpu": r"NVIDIA|Tesla|GeForce|Quadro|GPU-|MiB|^\W*[0-9][\w.:]*\W*[,;\t]",
+    "nvidia-smi table": r"NVIDIA-SMI|MiB|N/A|ERR!|Persistence-M|Usage|M\.$|abled$|[Pp]rocess|MIG|PID|ECC|:00\.0",
+}
+
 
 def readers() -> Readers:
     """NVIDIA's readers."""
@@ -32,6 +43,7 @@ def readers() -> Readers:
             failures.read_failures,
         ),
         why_unread=_why_unread,
+        own_lines=_OWN_LINES,
         hwloc=HwlocDialect(
             backends=("nvml", "cuda"),
             identify=_identify_in_hwloc,

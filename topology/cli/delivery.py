@@ -1,0 +1,81 @@
+"""Writing the result of `detect`, or what was learnt where there is none, without outlasting its time."""
+
+import argparse
+import errno
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from topology.cli import inputs
+from topology.cli.messages import say
+from topology.model.document import Topology
+from topology.model.errors import MissingFigureError, TopologyError
+from topology.model.files import is_stream
+from topology.model.storage import chunks
+from topology.render.plain import counted
+from topology.system.deadline import Deadline
+
+_LOOK_EVERY_S = 0.1
+_PIPE_SHARE = 0.9  # of the time that is left; the rest is for writing the partial file instead
+
+
+def keep(result: Topology, args: argparse.Namespace) -> None:
+    """Write an incomplete result to the partial file. Failing to must not hide the failure that it is about."""
+    target = inputs.partial_path(args.out)
+    ranks: list[int | None] = []
+    for host in result.hosts:
+        ranks.extend(process.rank for process in host.processes)
+    if len(ranks) == 1 and ranks[0] and not args.solo and not is_stream(target) and os.path.exists(target):
+        target += f".rank{ranks[0]}"  # a rank that came after all had left knows less than they wrote
+    try:
+        inputs.emit(chunks(result), target)
+    except TopologyError as error:
+        say(str(error))
+    else:
+        say(f"what was learnt is in {'the output' if target == '-' else target}")
+
+
+def write(result: Topology, args: argparse.Namespace, deadline: Deadline) -> None:
+    """Write a complete result. If it lacks a figure for its format, or no one reads its pipe, it is kept instead."""
+    is_named_pipe = not is_stream(args.out) and os.path.exists(args.out) and Path(args.out).is_fifo()
+    try:
+        if is_named_pipe:
+            with _interrupted_at(deadline.share(_PIPE_SHARE)):
+                inputs.store(result, args.out, args.format)
+        else:
+            inputs.store(result, args.out, args.format)
+    except TopologyError as error:
+        if is_named_pipe or (isinstance(error, MissingFigureError) and not is_stream(args.out)):
+            keep(result, args)  # `export` can then finish the work, without another run of the job
+        raise
+    if args.out != "-":
+        gpus = sum(len(host.layout.gpus) for host in result.hosts)
+        say(f"wrote {args.out}: {counted(len(result.hosts), 'host')}, {counted(gpus, 'GPU')}")
+
+
+def deliver(result: Topology, args: argparse.Namespace, deadline: Deadline) -> None:
+    """Write a gathered result to the file that it belongs in."""
+    if result.problems:
+        keep(result, args)
+    else:
+        write(result, args, deadline)
+
+
+@contextmanager
+def _interrupted_at(deadline: Deadline) -> Iterator[None]:
+    """Make opening or writing a pipe fail at the deadline. Both would wait for a reader for ever."""
+
+    def look(*_: object) -> None:
+        if not deadline.remaining_s:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise TimeoutError(errno.ETIMEDOUT, "no program read from this pipe in time")
+
+    before = signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, _LOOK_EVERY_S, _LOOK_EVERY_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

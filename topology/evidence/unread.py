@@ -1,0 +1,40 @@
+"""The parts of a text that no reader knew, where other parts of it were read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from topology.sources.facts import Facts
+from topology.sources.text import Line, Text
+from topology.vendors import VENDORS
+
+_FEWEST_LINES = 3  # fewer are a prompt, a warning or a sentence
+_SHOWN_CHARS = 40
+_ANY_LINE = ""
+# For each source that belongs to no vendor, what the lines of its output have in them.
+_OWN_LINES = {
+    "lscpu": r"^\s*[A-Z][^:]{1,45}:|^\s+[a-z0-9_ ]+$",
+    "ibstat": r"^\s*(?:CA |[A-Z][\w ]{1,25}:)",
+    "hwloc": r"^\s*<",
+    "nccl": r"^\s*<",
+}
+
+
+def unread_parts(text: Text, found: Sequence[Facts]) -> Iterator[str]:
+    """Say where a text has several lines in a row that are of none of the outputs that were `found` in it."""
+    patterns = dict(_OWN_LINES)
+    for vendor in VENDORS.values():
+        if vendor.readers:
+            patterns.update(vendor.readers().own_lines)
+    # A source without a pattern, such as a bug report, may have any line.
+    own = [re.compile(patterns.get(source, _ANY_LINE)) for source in {facts.source for facts in found}]
+    parsed = {number for first, last in text.parsed for number in range(first, last + 1)}
+
+    def is_known(line: Line) -> bool:
+        return line.number in parsed or any(pattern.search(line.text[:1000]) for pattern in own)
+
+    for known, group in groupby((line for line in text.lines if line.text.strip()), key=is_known):
+        lines = list(group)
+        if not known and len(lines) >= _FEWEST_LINES:
+            start = " ".join(lines[0].text.split())[:_SHOWN_CHARS]
+            yield f"{text.at(lines[0])}-{lines[-1].number} ({start!r} ...): not the output of a tool that gputopo reads"
