@@ -9,6 +9,7 @@ import topology
 from tests.support.fakes import DETECT, gputopo
 from tests.support.jobs import free_port
 from tests.support.machines import H100
+from topology.cluster.launchers import find_launch
 
 OUT = ["--out", "machine.json"]
 # Stands in for detect: the last rank stalls before it has said anything.
@@ -128,3 +129,11 @@ def test_a_hung_driver_on_one_host_is_named_on_every_rank(jobs, hosts, fakes):
     ended = jobs.wait(*plain_in_a_directory(jobs, hosts, [*DETECT, *OUT, "--timeout", 10]))
     assert {(end.status, "b: gpu6" in end.output) for end in ended} == {(3, True)}
     assert {len(topology.load(folder / "machine.json.partial").ranks) for folder in hosts} == {4}
+
+
+@pytest.mark.parametrize("shell", [{"SLURM_STEP_ID": "-6"}, {"SLURM_STEP_ID": "0", "SLURM_PTY_PORT": "40123"}])
+def test_an_interactive_shell_of_slurm_acts_alone(shell):
+    step = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "8"}
+    step |= {"SLURM_STEP_NUM_TASKS": "8"}
+    assert find_launch(step | {"SLURM_STEP_ID": "0"}).world_size == 8
+    assert find_launch(step | shell) is None

@@ -1,12 +1,16 @@
 import json
+import random
+import tracemalloc
 
 import pytest
 
+import topology
 from tests.support.clusters import reordered, with_part
 from tests.support.fakes import gputopo
 from tests.support.machines import H100, MIG, PCIE
 from tests.support.sysfs import amd, hgx
 from topology import MissingFigureError, TopologyError, assume, collective_cost, collective_time_us, save, synthesize
+from topology.cost.collectives import queries
 from topology.cost.collectives.operations import OPERATIONS
 
 LARGE = 1 << 33
@@ -138,3 +142,27 @@ def test_the_command_prints_a_sweep(tmp_path):
     assert len(gputopo("cost", tmp_path / "c.json").stdout.splitlines()) == 27
     (row,) = json.loads(gputopo("cost", tmp_path / "c.json", "--size=1M", "--ranks=0-15:8", "--json").stdout)
     assert row["time_us"] == collective_time_us(t, "all_reduce", 1 << 20, [0, 8])
+
+
+def test_an_array_is_no_size():
+    import numpy
+
+    with pytest.raises(topology.TopologyError, match="a number of bytes"):
+        topology.collective_time_us(topology.synthesize("H100-SXM"), "all_reduce", numpy.array([1.0, 2.0]))
+
+
+def test_the_cache_stays_within_its_bound_in_bytes(monkeypatch):
+    monkeypatch.setattr(queries, "_MOST_CACHED_BYTES", 1 << 20)
+    t = topology.synthesize("H100-SXM", hosts=64, gpus_per_host=2, fabric="rail", hosts_per_leaf=4)
+    chance = random.Random(0)
+
+    def ask(times):
+        for _ in range(times):
+            topology.collective_time_us(t, "all_reduce", 1 << 20, ranks=chance.sample(range(128), 80))
+
+    ask(5)
+    tracemalloc.start()
+    ask(150)
+    held_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes < 3 << 19

@@ -122,3 +122,22 @@ def test_nccl_xml_of_gpus_of_unknown_place_and_their_remapping(read):
     assert export.dumps(t, "nccl-xml", remap={"gpu0": "0000:01:00.0"}).count("<pci ") == 8
     with pytest.raises(TopologyError, match="at one address"):
         export.dumps(t, "nccl-xml", remap={"gpu0": "0000:01:00.0", "gpu1": "0000:01:00.0"})
+
+
+def test_nccl_xml_leaves_out_what_is_unknown_and_a_guest_would_find_otherwise(read):
+    bare = ElementTree.fromstring(export.dumps(read(H100.smi()["topo -m"], H100.smi()["-q -x"]), "nccl-xml"))
+    assert not [pci for pci in bare.iter("pci") if pci.get("link_speed") == "" or pci.get("link_width") == "0"]
+    guest = ElementTree.fromstring(export.dumps(read(hgx(H100)), "nccl-xml", remap={"gpu0": "0001:00:00.0"}))
+    assert {pci.get("busid")[:5] for pci in guest.iter("pci") if pci.get("class") == "0x060400"} == {"ffff:"}
+    assert guest.find("cpu").get("affinity") is None
+
+
+def test_nccl_xml_warns_of_a_nic_that_nccl_would_seek_elsewhere(read):
+    with pytest.warns(topology.TopologyWarning, match="mlx5_0 at an address that ends in 00.0"):
+        export.dumps(read(hgx(H100)), "nccl-xml", remap={"mlx5_0": "0001:00:05.0"})
+
+
+def test_a_slurm_block_below_the_usual_size_is_warned_of():
+    t = synthesize("GB200", hosts=54, nvlink_domain_hosts=18)
+    with pytest.warns(topology.TopologyWarning, match="18 nodes in every block"):
+        export.dumps(t.replace(hosts=t.hosts[:-1]), "slurm-block")

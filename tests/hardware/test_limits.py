@@ -3,6 +3,7 @@ import json
 import paddle
 import pytest
 
+import topology
 from tests.support.fakes import clean_environment, gputopo
 from topology import Gpu, TopologyError, TopologyWarning, limits, matmul_time_us
 from topology.hardware.catalogue import architecture, catalogue, identify
@@ -169,3 +170,27 @@ def test_a_sites_entry_takes_over_the_names_that_it_lists(write, monkeypatch):
     assert identify("NVIDIA H100 80GB HBM3", "10de:2330", 132).key == "OURS"
     assert (identify("L40S").key, identify("L40S").sources[-1]) == ("L40S", "the site's catalogue")
     assert "OURS" in gputopo("specs", "--list", env=clean_environment() | {"GPUTOPO_CATALOGUE": str(file)}).stdout
+
+
+def test_a_stored_gpu_costs_the_same_under_any_catalogue(monkeypatch, write, tmp_path):
+    def stored():
+        topology.save(topology.synthesize("H100-SXM"), tmp_path / "stored.json")
+        return cost()
+
+    def cost():
+        return matmul_time_us(topology.load(tmp_path / "stored.json").hosts[0].gpus[0], 4096, 4096, 1024)
+
+    site = str(write(json.dumps({"products": [{"key": "H100-SXM", "sm_count": 100, "mhz": 1000}]})))
+    shipped = stored()
+    monkeypatch.setenv("GPUTOPO_CATALOGUE", site)
+    assert cost() == shipped
+    own = stored()
+    monkeypatch.delenv("GPUTOPO_CATALOGUE")
+    assert cost() == own != shipped
+
+
+def test_true_is_no_rate(monkeypatch, write):
+    site = {"products": [{"key": "T4", "memory_gbyte_s": True}]}
+    monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps(site))))
+    with pytest.raises(TopologyError, match="memory_gbyte_s"):
+        limits("T4")

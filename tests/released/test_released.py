@@ -28,3 +28,10 @@ def test_a_version_1_capture_replays():
     t = topology.read(HERE / "capture-1.tar.gz")
     assert [(gpu.product, gpu.nvlinks) for gpu in t.hosts[0].gpus] == [("H100-SXM", 18)] * 2
     assert (t.problems, topology.path(t, 0, 1)[:2]) == ((), ("NV18", 450))
+
+
+def test_a_version_2_document_opens_whole():
+    t = topology.load(HERE / "document-2.json")
+    assert holds(json.loads(dumps(t)), json.loads((HERE / "document-2.json").read_text()))
+    assert [(nic.bond_members, nic.rate_gbit_s) for nic in t.hosts[0].nics] == [(("ens1f0", "ens1f1"), 400)]
+    assert t.hosts[0].layout.other_accelerators == {"0000:31:00.0": "abcd:0001"}

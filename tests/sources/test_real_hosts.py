@@ -126,8 +126,7 @@ def test_a_socket_direct_card_has_one_cable(read):
     def time_us(t):
         return topology.collective_time_us(t, "all_gather", 1 << 30, groups=[(0, 2), (1, 3)])
 
-    with pytest.warns(TopologyWarning):  # sysfs does not show NVLink
-        assert time_us(two_hosts(1)) == pytest.approx(2 * time_us(two_hosts(2)), rel=0.05)
+    assert time_us(two_hosts(1)) == pytest.approx(2 * time_us(two_hosts(2)), rel=0.05)
 
 
 @pytest.mark.parametrize("pci_id", ["17db:0501", "1590:0371", "1590:0372"])

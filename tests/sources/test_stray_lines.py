@@ -26,7 +26,7 @@ HOSTS = {
     "csv": test_pasted.CSV,
     "slices": MIG.smi()["-L"],
     "table": test_smi_readings.table([MIG.name] * 4),
-    "rocminfo": test_amd.agent(1) + test_amd.agent(2, bus=6),
+    "rocminfo": test_amd.agent(1) + test_amd.agent(2, bus=6) + "*** Done ***\n",
 }
 FABRICS = {
     "topology.conf": test_fabric.TREE,
@@ -58,6 +58,12 @@ def surprises(reader, text, file, trials=TRIALS):
         place = chance.randrange(len(lines))
         extra = chance.choice((chance.choice(FOREIGN), lines[place]))
         file.write_text("\n".join([*lines[:place], extra, *lines[place:], ""]))
+        if (
+            extra == lines[place]
+            and re.match(r"[\w. ]+[,;]", lines[0])
+            and not re.search("index|uuid|bus_id", lines[0])
+        ):
+            continue  # in a CSV that does not say which GPU a row is of, a repeated row is one more GPU
         result, said = outcome(reader, file)
         named = [int(number) for number in re.findall(rf"(?:{file.name}:|lines? )([0-9]+)", said)]
         if result != clean and not any(abs(number - 1 - place) <= 2 for number in named):

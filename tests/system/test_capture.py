@@ -110,3 +110,16 @@ def test_an_archive_past_a_limit_is_refused(read, monkeypatch, limit, value):
 def test_a_cut_off_archive_is_refused(read):
     with pytest.raises(TopologyError, match="damaged or cut-off"):
         read(tar({"a": bytes(range(256)) * 99})[:-30])
+
+
+def test_anonymizing_drops_names_that_people_gave():
+    tree = hgx(H100)
+    tree.ethernet("00 00:02.0 02:00.0", "maria-uplink")
+    tree.write("/etc", **{"os-release": 'PRETTY_NAME="Debian 12"\nBUILT_BY=maria'})
+    system = tree.system()
+    system.has_drivers = True
+    view_of(recorder := Recorder(system))
+    masked = anonymize(recorder.capture, b"key")
+    assert "maria" not in masked.model_dump_json()
+    host = view_of(Replay(masked)).host
+    assert (len(host.nics), host.software.distribution) == (10, "Debian 12")

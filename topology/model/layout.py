@@ -118,7 +118,8 @@ class Layout(Record):
         if its_type.route_kind:  # a vendor's own link
             fits = near == "gpu" and (far in ("gpu", "cpu") or far in switches)
         else:
-            fits = near not in switches and far not in ("gpu", "nic", *switches)
+            climbs_from_cpu = near == "cpu" and link.kind != "smp"
+            fits = near not in switches and far not in ("gpu", "nic", *switches) and not climbs_from_cpu
         if not fits:
             raise ValueError(f"{its_type.links_label} cannot run from {link.a} ({near}) to {link.b} ({far})")
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -182,3 +183,32 @@ def test_rocm_smis_json(read):
     cards = {f"card{n}": {"Card Series": "AMD Instinct MI300X", "PCI Bus": f"0000:{n}5:00.0"} for n in range(2)}
     gpus = read(json.dumps(cards | {"system": {}})).hosts[0].gpus
     assert [(gpu.product, gpu.pci) for gpu in gpus] == [("MI300X", "0000:05:00.0"), ("MI300X", "0000:15:00.0")]
+
+
+def only_visible(tree, node):
+    """The tree as a cgroup shows it: the other GPUs' nodes cannot be read."""
+    hidden = tuple(f"/sys/class/kfd/kfd/topology/nodes/{other}/" for other in range(2, 6) if other != node)
+    tree.files = {path: b"" if path.startswith(hidden) else content for path, content in tree.files.items()}
+    return tree
+
+
+def test_ranks_that_each_see_one_gpu_merge_into_the_whole_mesh(read):
+    whole = read(amd(), hostname="h")
+    merged = topology.merge([read(only_visible(amd(), node), hostname="h") for node in range(2, 6)])
+    assert [topology.path(merged, "gpu0", f"gpu{n}")[:2] for n in (1, 2, 3)] == [topology.path(whole, 0, 1)[:2]] * 3
+
+
+def test_pcie_peers_that_no_list_joins_have_no_peer_access(read):
+    tree = amd(buses=(5, 0x26, 0x36))
+    nodes = "/sys/class/kfd/kfd/topology/nodes"
+    tree.files = {path: content for path, content in tree.files.items() if not re.search("io_links/[1-9]", path)}
+    for node in (2, 3, 4):
+        tree.files[f"{nodes}/{node}/properties"] += b"p2p_links_count %d\n" % (node < 4)
+    for near, far in ((2, 3), (3, 2)):
+        tree.write(f"{nodes}/{near}/p2p_links/0", properties=f"type 2\nnode_to {far}\nweight 40")
+    assert read(tree).hosts[0].layout.no_peer_access == (("gpu0", "gpu2"), ("gpu1", "gpu2"))
+
+
+@pytest.mark.parametrize("variables", [{"GPU_DEVICE_ORDINAL": "0"}, {"HIP_VISIBLE_DEVICES": "0,0,1"}])
+def test_hip_ignores_opencls_variable_and_skips_a_repeat(variables):
+    assert len(live(amd(buses=(5, 0x26)), **variables).host.processes[0].devices) == 2

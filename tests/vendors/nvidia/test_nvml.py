@@ -162,7 +162,7 @@ def test_a_machine_without_gpus_is_a_success(detect):
 @pytest.mark.parametrize("calls", [["uuid"], ["name"], ["pci", "uuid", "name"]])
 def test_an_unknown_error_about_a_gpus_identity_is_a_lost_gpu(detect, calls):
     t = detect(H100.but(answers={f"{call} 3": "!999" for call in calls}), status=3)
-    assert (len(t.hosts[0].gpus), [problem.device for problem in t.problems]) == (8, ["gpu3"])
+    assert (len(t.hosts[0].gpus), [problem.device for problem in t.problems]) == (7, ["gpu3"])
 
 
 def test_a_gpu_that_a_cgroup_blocks_is_not_lost(detect):
@@ -180,12 +180,12 @@ def test_the_fabrics_health_is_reported(detect, mask, faults):
 
 
 def test_a_domain_without_an_imex_channel_is_warned_of(detect):
-    assert any("imex" in finding.message.lower() for finding in topology.check(detect(GB200)))
+    detect(GB200)
+    assert "no IMEX channel" in detect.messages
 
 
 def test_a_vgpu_is_marked_and_its_peaks_are_qualified(detect):
     profile = PCIE.but(name="NVIDIA A10-4Q", device_id=0x2236, capability="8.6", gpus=1, memory_mib=4096)
     (gpu,) = detect(profile.but(answers={"virtualization 0": 2})).hosts[0].gpus
     assert (gpu.virtual, gpu.product, gpu.memory_bytes) == (True, "A10", 4 << 30)
-    with pytest.warns(topology.TopologyWarning, match="vGPU"):
-        topology.limits(gpu)
+    assert (gpu.peaks.basis, gpu.peaks.memory_gbyte_s, "1/6 of the A10's" in detect.messages) == ("derived", 100, True)

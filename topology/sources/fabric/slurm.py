@@ -106,6 +106,10 @@ def _fabric(tiers: Tiers, text: Text) -> Fabric:
     return tiers.fabric(blocks_are_nvlink=False)
 
 
+class _EmptySwitchError(Exception):
+    """The switch of this name has nothing below it."""
+
+
 def read_yaml(text: Text) -> Fabric | None:
     """The fabric in a topology.yaml; None if the text is none.
 
@@ -124,6 +128,9 @@ def read_yaml(text: Text) -> Fabric | None:
             raise ValueError("YAML aliases are refused")
         entries = yaml.load(source, yaml.BaseLoader)  # every value stays text, as "001" and "no" must
         _add_topologies(tiers, entries)
+    except _EmptySwitchError as error:
+        line = next((line for line in text.lines if line.text.split()[-2:] == ["switch:", str(error)]), text.lines[0])
+        raise text.error(line, f"not a valid topology.yaml: switch {error} has neither nodes nor children") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
             first_line = text.whole.count("\n", 0, start.start())
@@ -142,7 +149,7 @@ def _add_topologies(tiers: Tiers, entries: Any) -> None:
     if trees:
         for switch in trees[0]["tree"]["switches"]:
             if not switch.keys() & {"nodes", "children"}:
-                raise ValueError(f"switch {switch['switch']} has neither nodes nor children")
+                raise _EmptySwitchError(switch["switch"])
             _add_switch(tiers, switch["switch"], switch.get("nodes"), switch.get("children"))
     block_lists = [entry for entry in entries if "block" in entry]
     if block_lists:

@@ -53,10 +53,10 @@ def _core_blocks_and_numa_cpus(
 ) -> tuple[list[dict[str, str]], dict[int, tuple[int, ...]]]:
     """The keys of each kind of core, for which lscpu prints a block each; and the CPUs of each NUMA node."""
     blocks: list[dict[str, str]] = [{}]
-    numa_cpus = {}
+    numa_cpus: dict[int, tuple[int, ...]] = {}
     for line in lines:
         key, value = key_and_value(line)
-        if key == "Model name" and key in blocks[-1]:
+        if key == "Model name" and blocks[-1].get(key, value) != value:
             if value == blocks[0][key]:  # the same output, pasted again
                 break
             if not (value or "").startswith(_MIXED_CORES):
@@ -66,7 +66,7 @@ def _core_blocks_and_numa_cpus(
             blocks[-1].setdefault(key, value)
         node = _NUMA_CPUS.fullmatch(key)
         if node and (cpus := values.cpu_list(value)):
-            numa_cpus[int(node[1])] = cpus
+            numa_cpus.setdefault(int(node[1]), cpus)
     return blocks, numa_cpus
 
 

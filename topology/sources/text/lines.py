@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topology.model.errors import TopologyError
@@ -98,7 +98,14 @@ class Text:
             root: Element = fromstring(source)
         except ParseError as error:
             faulty = Line(line.number + error.position[0] - 1, "")
-            raise self.error(faulty, f"broken XML: {str(error).partition(':')[0]}") from None
+            cause = str(error).partition(":")[0]
+            # A tag that is opened twice shows only where its parent is closed, which can be far below.
+            for before, after in pairwise(self.lines):
+                opens_a_tag = after.text.count("<") > 2 * after.text.count("</") + after.text.count("/>")
+                if line.number <= after.number <= faulty.number and opens_a_tag and after.text == before.text:
+                    cause += f"; line {after.number} repeats the one before it"
+                    break
+            raise self.error(faulty, f"broken XML: {cause}") from None
         if _nests_too_deeply(root):
             raise self.error(line, f"the XML nests deeper than the limit of {MAX_NESTING}")
         return root

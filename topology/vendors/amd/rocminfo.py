@@ -11,8 +11,8 @@ from topology.vendors.amd import fields
 
 # "Agent 2"
 _AGENT_TITLE = r"Agent [0-9]+$"
-# "Segment: GLOBAL; FLAGS: COARSE GRAINED", and on the next line "Size: 201310208(0xbffc000) KB"
-_GLOBAL_POOL = re.compile(r"Segment:\s*GLOBAL.*\s*Size:(?P<size>.*)")
+# "Segment: GLOBAL; FLAGS: COARSE GRAINED", and below it "Size: 201310208(0xbffc000) KB"
+_GLOBAL_POOL = re.compile(r"Segment:\s*GLOBAL(?:.*\n){0,4}?\s*Size:(?P<size>.*)")
 _NO_UUID = "GPU-XX"
 
 # Our name for each count, and rocminfo's.

@@ -1,5 +1,6 @@
 """`nvidia-smi -q`: the log of all readings, as text. Its XML form holds the same, and shares the last steps."""
 
+import re
 from collections.abc import Iterator
 
 from topology.model.devices import Partition
@@ -13,6 +14,8 @@ from topology.vendors.nvidia.query_readings import READINGS, gpu_from_readings
 _TITLE = r"=+NVSMI LOG"
 # "GPU 00000000:13:00.0"
 _GPU_HEADING = rf"GPU\s+{pci.ADDRESS}$"
+# "FB Memory Usage", but no sentence
+_HEADING = re.compile(r"[A-Z][\w ()/-]*")
 
 
 def read_text_logs(text: Text) -> Iterator[Facts]:
@@ -38,10 +41,10 @@ def _gpu(lines: list[Line]) -> GpuFacts:
     of_gpu: dict[str, str] = {}
     of_slices: list[dict[str, str]] = []
     heading = ""
-    for line in lines[1:]:
+    for line in _own_lines(lines):
         key, value = key_and_value(line)
         if value is None:
-            heading = key or heading
+            heading = key if _HEADING.fullmatch(key) else heading
             if key == "MIG Device":
                 of_slices.append({})
             continue
@@ -61,6 +64,14 @@ def _gpu(lines: list[Line]) -> GpuFacts:
     ]
     gpu.partitions = tuple(slices) or None
     return gpu
+
+
+def _own_lines(lines: list[Line]) -> list[Line]:
+    """The lines below a GPU's heading. Where most are indented, the others were printed by something else."""
+    heading, *below = lines
+    margin = len(heading.text) - len(heading.text.lstrip())
+    indented = [line for line in below if line.text[: margin + 1].isspace()]
+    return indented if 2 * len(indented) > len(below) else below
 
 
 def mig_slice(position: int, sm_count: str | None, memory: str | None) -> Partition:
