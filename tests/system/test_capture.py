@@ -115,11 +115,11 @@ def test_a_cut_off_archive_is_refused(read):
 def test_anonymizing_drops_names_that_people_gave():
     tree = hgx(H100)
     tree.ethernet("00 00:02.0 02:00.0", "maria-uplink")
-    tree.write("/etc", **{"os-release": 'PRETTY_NAME="Debian 12"\nBUILT_BY=maria'})
+    tree.write("/etc", **{"os-release": 'PRETTY_NAME="maria\'s Debian"\nID=debian\nVERSION_ID="12"\nBUILT_BY=maria'})
     system = tree.system()
     system.has_drivers = True
     view_of(recorder := Recorder(system))
     masked = anonymize(recorder.capture, b"key")
     assert "maria" not in masked.model_dump_json()
     host = view_of(Replay(masked)).host
-    assert (len(host.nics), host.software.distribution) == (10, "Debian 12")
+    assert (len(host.nics), host.software.distribution) == (10, "debian 12")
