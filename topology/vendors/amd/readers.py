@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _AMD_SMI_LINES = rf"^\s*[A-Z][A-Z0-9_ /-]*:|{pci.ADDRESS}|^\s*(?:bdf|GPU[0-9]|Read|Write)|\s=\s"
 _OWN_LINES = {
     "rocminfo": r"^\s*(?:[*=]{3}|[A-Z][^:]{1,40}:|[xyz]\s+[0-9]|(?:Agent|Pool|ISA) |HSA |ROCk )",
-    "rocm-smi": r"^\s*(?:===|GPU|Device|\(DID|AMD |Format:|Driver version)|Mhz",
+    "rocm-smi": r"^\s*(?:===|GPU|Device|\(DID|AMD |Format:|Driver version)|Mhz|Not supported on",
     "amd-smi": _AMD_SMI_LINES,
     "amd-smi xgmi": _AMD_SMI_LINES,
 }
