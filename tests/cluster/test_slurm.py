@@ -108,7 +108,10 @@ def test_a_requeued_job_does_not_use_its_first_attempt(cluster, tmp_path):
     script = f'if [ -z "$SLURM_RESTART_COUNT" ]; then {first}; scontrol requeue $SLURM_JOB_ID; sleep 60; fi; {again}'
     (tmp_path / "job.sh").write_text(f"#!/bin/sh\n{script}\ntouch finished\n")
     job = cluster("sbatch --parsable --requeue -N2 --ntasks-per-node=2 --open-mode=append -o log job.sh").strip()
-    cluster(f"until [ -e finished ]; do scontrol update JobId={job} StartTime=now 2>/dev/null; sleep 1; done")
+    # Slurm delays a requeued job, so that its nodes can forget the first attempt. One that starts too soon is held.
+    hurry = f"sleep 3; scontrol release {job}; scontrol update JobId={job} StartTime=now"
+    is_pending = f'[ -n "$(squeue -h -j {job} -t pending)" ]'
+    cluster(f"until [ -e finished ]; do if {is_pending}; then {hurry}; fi; sleep 1; done")
     assert "missing ranks 3" in (tmp_path / "log").read_text()
     assert placement(tmp_path) == "A0 A1 B0 B1"
     assert not (tmp_path / "machine.json.partial").exists()
