@@ -4,6 +4,7 @@ import pytest
 
 import topology
 from tests.support.machines import H100
+from tests.support.sysfs import Sysfs
 from topology import TopologyError, check, merge, multiply, synthesize
 
 
@@ -55,3 +56,15 @@ def test_a_masked_uuid_is_still_a_gpu(read):
 )
 def test_the_catalogue_knows_a_part_by_its_drivers_name(name, product):
     assert topology.limits(name).name == product
+
+
+def test_it_is_one_finding_among_several_kinds_too():
+    kinds = {"H100-SXM": 3, "L40S": 2, "A100-SXM-80GB": 1}
+    t = merge(synthesize(gpu, hosts=hosts, prefix=gpu) for gpu, hosts in kinds.items())
+    assert [finding.host for finding in check(t)] == ["A100-SXM-80GB0"]
+
+
+def test_a_login_host_may_have_less_ram(read):
+    workers = [host.replace(memory_bytes=2 << 40) for host in synthesize("H100-SXM", hosts=3).hosts]
+    t = merge([synthesize("H100-SXM", hosts=3).replace(hosts=tuple(workers)), read(Sysfs(), hostname="login")])
+    assert "ram-low" not in {finding.rule for finding in check(t)}

@@ -25,12 +25,12 @@ def rules(t):
     return {(finding.severity, finding.rule, finding.device) for finding in check(t)}
 
 
-def bonded(second="up", mode="802.3ad 4"):
+def bonded(second="up", mode="802.3ad 4", mbit_s=200_000):
     tree = one_gpu()
     card = "10 10:01.0 11:00.0 12:01.0 14:00"
     first = tree.rdma(f"{card}.0", "mlx5_bond_0", rate=200, layer="Ethernet")
     tree.interface(first, "ens1f0", 200_000, bond="bond0", mode=mode)
-    tree.interface(tree.device(f"{card}.1", "0200", "15b3:1021"), "ens1f1", 200_000, second, "bond0", mode)
+    tree.interface(tree.device(f"{card}.1", "0200", "15b3:1021"), "ens1f1", mbit_s, second, "bond0", mode)
     return tree
 
 
@@ -39,6 +39,7 @@ def bonded(second="up", mode="802.3ad 4"):
     [
         (bonded(), 400, set()),
         (bonded(mode="active-backup 1"), 200, set()),
+        (bonded(mbit_s=25_000), 200, {("error", "nic-down", "mlx5_bond_0")}),
         (bonded(second="down"), 200, {("error", "nic-down", "mlx5_bond_0")}),
     ],
 )
@@ -53,6 +54,7 @@ def pod(*openable):
     card = "10 10:01.0 11:00.0 12:01.0 14:00"
     adapter = tree.rdma(f"{card}.0", "mlx5_0")
     tree.links[tree.rdma(f"{card}.2", "mlx5_9", guid=9) + "/physfn"] = adapter
+    tree.links[tree.rdma(f"{card}.3", "mlx5_10", guid=10) + "/physfn"] = adapter
     tree.device_nodes(*openable)
     return tree
 
@@ -61,6 +63,22 @@ def pod(*openable):
 def test_the_function_that_can_be_opened_stands_for_an_adapter(read, openable, chosen):
     t = read(pod(*openable))
     assert (binding(t).environment["NCCL_IB_HCA"], rules(t)) == (f"={chosen}", set())
+
+
+def test_two_pods_functions_of_one_port_are_one_cable(read):
+    (host,) = topology.merge(read(pod(name), hostname="h") for name in ("mlx5_9", "mlx5_10")).hosts
+    assert (len(host.nics), len({host.layout.port(nic.id) for nic in host.nics})) == (2, 1)
+
+
+def test_a_spare_card_without_a_device_leaves_the_hosts_list_alone(read):
+    tree = hgx(H100)
+    tree.device("f0 f0:01.0 f1:00.0", "0207", "15b3:1021")
+    assert binding(read(tree)).environment["NCCL_IB_HCA"].count("mlx5") == 8
+
+
+def test_four_slow_cards_beside_b200s_are_no_management_ports(read):
+    tree = hgx(H100.but(gpus=4, device_id=0x2901), lambda gpu: {"rate": 100})
+    assert binding(read(tree)).nics == ("mlx5_0",)
 
 
 def test_a_device_without_a_node_is_reported_and_never_bound_to(read):
@@ -186,10 +204,14 @@ def test_links_between_switches_are_read_and_exported(read):
     [
         ("1200", "1da3:1020", True),
         ("0880", "1d0f:7264", True),
+        ("ff00", "1ae0:0063", True),
         ("0302", "abcd:0001", True),
         ("0b40", "8086:4940", False),  # QuickAssist
         ("1200", "19e5:a250", False),  # Kunpeng's compression engine
         ("0880", "8086:09a2", False),
+        ("0380", "1a03:2000", False),
+        ("0380", "8086:4680", False),
+        ("0380", "8086:0bd5", True),
     ],
 )
 def test_an_accelerator_of_an_unknown_maker_is_reported(read, pci_class, pci_id, reported):

@@ -99,3 +99,29 @@ def test_the_reader_of_nccl_tests(tmp_path):
 )
 def test_real_outputs(tmp_path, file):
     assert surprises(topology.read, file.read_text(errors="replace"), tmp_path / "saved", trials=10) == []
+
+
+INDEXED = "index, name, memory.total [MiB]\n0, NVIDIA L4, 23034 MiB\n1, NVIDIA L4, 23034 MiB\n"
+LISTED = "GPU 0: NVIDIA L4 (UUID: GPU-12ab)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name, memory.total [MiB]\n" + "NVIDIA L4, 23034 MiB\n" * 2 + "me@box:~$ again\n" + "NVIDIA L4, 9 MiB\n" * 2,
+        INDEXED + "pid, process_name, used_gpu_memory [MiB]\n4312, python3, 2000 MiB\n",
+        INDEXED + "Hi all, we use CUDA 12.4, any ideas?\n",
+        INDEXED + "me@box:~$ cat log.csv\nepoch,loss,acc\n2,0.51,0.91\n",
+        INDEXED.replace("\n1,", "\nme@box:~$ \n1,"),
+        "index, name, uuid\n0, NVIDIA L4, omitted\n1, NVIDIA L4, X\n",
+        LISTED + "GPU 1: NVIDIA L4 (UUID: GPU-34cd)\nGPU 0: NVIDIA L4 is busy\n",
+        *(f"{LISTED}GPU 1: NVIDIA L4 {tail}\n" for tail in ("[redacted]", "<uuid removed>", "UUID: ***")),
+    ],
+)
+def test_other_output_and_masks_neither_add_a_gpu_nor_lose_one(read, text):
+    assert [gpu.model for gpu in read(text).hosts[0].gpus] == ["NVIDIA L4"] * 2
+
+
+def test_what_may_be_one_more_gpu_is_named(read):
+    with pytest.warns(topology.TopologyWarning, match="input0:2: this may be the line of one more GPU"):
+        read(LISTED + "GPU 1: NVIDIA L4 and so on\n")

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 
+from topology.cli.delivery import pipe_given_up_at
 from topology.cli.messages import say
 from topology.evidence.machine import probe
 from topology.model.errors import TopologyError
@@ -38,11 +39,12 @@ def run(args: argparse.Namespace) -> None:
         probe(recorder, "this machine")
     capture = recorder.capture
     if args.anonymize or args.key:
-        key = args.key.encode() if args.key else os.urandom(_RANDOM_KEY_BYTES)
+        key = os.fsencode(args.key) if args.key else os.urandom(_RANDOM_KEY_BYTES)
         capture = anonymize(capture, key)
     archive = pack_capture(capture)
     if args.out == "-":
         sys.stdout.buffer.write(archive)
     else:
-        write_file(args.out, [archive])
+        with pipe_given_up_at(Deadline(args.timeout), args.out):
+            write_file(args.out, [archive])
         say(f"wrote {args.out}; `gputopo detect --from {shlex.quote(args.out)}` replays it")

@@ -39,15 +39,11 @@ def keep(result: Topology, args: argparse.Namespace) -> None:
 
 def write(result: Topology, args: argparse.Namespace, deadline: Deadline) -> None:
     """Write a complete result. If it lacks a figure for its format, or no one reads its pipe, it is kept instead."""
-    is_named_pipe = not is_stream(args.out) and os.path.exists(args.out) and Path(args.out).is_fifo()
     try:
-        if is_named_pipe:
-            with _interrupted_at(deadline.share(_PIPE_SHARE)):
-                inputs.store(result, args.out, args.format)
-        else:
+        with pipe_given_up_at(deadline.share(_PIPE_SHARE), args.out):
             inputs.store(result, args.out, args.format)
     except TopologyError as error:
-        if is_named_pipe or (isinstance(error, MissingFigureError) and not is_stream(args.out)):
+        if _is_named_pipe(args.out) or (isinstance(error, MissingFigureError) and not is_stream(args.out)):
             keep(result, args)  # `export` can then finish the work, without another run of the job
         raise
     if args.out != "-":
@@ -63,9 +59,16 @@ def deliver(result: Topology, args: argparse.Namespace, deadline: Deadline) -> N
         write(result, args, deadline)
 
 
+def _is_named_pipe(path: str) -> bool:
+    return not is_stream(path) and os.path.exists(path) and Path(path).is_fifo()
+
+
 @contextmanager
-def _interrupted_at(deadline: Deadline) -> Iterator[None]:
-    """Make opening or writing a pipe fail at the deadline. Both would wait for a reader for ever."""
+def pipe_given_up_at(deadline: Deadline, path: str) -> Iterator[None]:
+    """If the path is a named pipe, make opening or writing it fail at the deadline. Both would wait for ever."""
+    if not _is_named_pipe(path):
+        yield
+        return
 
     def look(*_: object) -> None:
         if not deadline.remaining_s:

@@ -24,9 +24,9 @@ def cohorts(t: Topology) -> list[list[Host]]:
 
 
 def strays(t: Topology) -> Iterator[Finding]:
-    """Report each of a few hosts that have other GPUs than most. All its other differences follow from that."""
+    """Report each of a few hosts that have other GPUs than the commonest. Its other differences follow."""
     groups, hosts = t.derive(_kinds)
-    if len(groups[0]) <= len(t.hosts) / 2:
+    if len(groups[0]) < 2:
         return
     usual = _named(groups[0][0].layout)
     for host in hosts:

@@ -55,7 +55,8 @@ def other_hardware(t: Topology, found: Sequence[Finding]) -> list[Finding]:
 
 def less_ram(t: Topology) -> Iterator[Finding]:
     """Report hosts with less RAM than more than half of their kind."""
-    for hosts in cohorts(t):
+    for cohort in cohorts(t):
+        hosts = [host for host in cohort if bool(host.layout.gpus) == bool(cohort[0].layout.gpus)]  # no login hosts
         sizes = [host.memory_bytes for host in hosts if host.memory_bytes]
         if not sizes:
             continue

@@ -82,7 +82,7 @@ def dead_bond_members(layout: Layout) -> Iterator[Finding]:
                 severity="error" if nic.rdma or nic.role else "warning",
                 rule="nic-down",
                 device=nic.id,
-                evidence=f"{name_some(nic.dead_members)} of its bond {nic.interface} is down",
+                evidence=f"{name_some(nic.dead_members)} of its bond {nic.interface} is down or slow",
                 effect=f"it has {alive} of its {len(nic.bond_members)} links, and so less bandwidth or no spare",
                 advice=CABLE_ADVICE,
             )

@@ -296,8 +296,9 @@ class Nic(NicState):
         numa: The NUMA nodes that it is near.
         role: What it is used for. It is set only where the user, or the card itself, says so.
         bond_members: The interfaces that it bonds. Its rate is that of the members which carry traffic.
-        dead_members: Those of them that are down.
-        port_of: Another NIC whose port and cable it shares, as the two halves of a Socket Direct card do.
+        dead_members: Those of them that are down, or too slow to join the others.
+        port_of: Another NIC whose port and cable it shares, as the two halves of a Socket Direct card do. For a
+            virtual function, it is its adapter's PCI address.
         dma_pci: The address of a second PCI function through which it reaches GPUs, as a ConnectX-8 can have.
             The NIC's place in the graph is then that function's.
 

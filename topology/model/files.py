@@ -1,6 +1,7 @@
 """Reading and writing whole files, with failures as one clear line."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable
@@ -44,7 +45,7 @@ def _descriptor(path: FilePath) -> int | None:
     """The open file of this process that a path stands for, as /dev/stdout does for 1."""
     link = Path(path)
     for _ in range(_MOST_LINKS):
-        if link.name.isdecimal() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
+        if re.fullmatch("[0-9]{1,9}", link.name) and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
             return int(link.name)
         if not os.path.islink(link):
             break

@@ -209,7 +209,7 @@ class Layout(Record):
         return ", ".join(f"{number} with the PCI id {pci_id}" for pci_id, number in counts.items())
 
     def port(self, nic: str) -> str:
-        """The id of the NIC whose cable this one uses, which is usually its own."""
+        """A name for a NIC's cable, which NICs that share one have in common. It is usually the NIC's id."""
         return self.nic_by_id[nic].port_of or nic
 
     def slot(self, device: str) -> Link | None:

@@ -52,8 +52,11 @@ def _switch_management_ports(layout: Layout) -> list[Nic]:
     count, rate_gbit_s = product.management_ports
     candidates = [nic for nic in layout.nics if nic.rdma and nic.network in ("infiniband", None)]
     candidates = [nic for nic in candidates if nic.rate_gbit_s == rate_gbit_s and nic.basis == "reported"]
-    if len(candidates) == count:
-        return candidates
+    above_gpus = {
+        node for gpu in layout.gpus for node in layout.ancestors(gpu.id) if layout.kinds[node] == "pcie_switch"
+    }
+    if len(candidates) == count and not any(above_gpus.intersection(layout.ancestors(nic.id)) for nic in candidates):
+        return candidates  # a hypervisor or a matrix may hide that they are one card
     functions_by_card: dict[str, list[Nic]] = {}
     for nic in candidates:
         functions_by_card.setdefault(slot_of(nic.pci or nic.id), []).append(nic)

@@ -21,16 +21,20 @@ CONTROLLER_3D = 0x0302
 _DISPLAY = 0x0380
 _COPROCESSOR = 0x0B40
 _ACCELERATOR = 0x1200
-_SYSTEM_PERIPHERAL = 0x0880
-ACCELERATOR_CLASSES = (CONTROLLER_3D, _DISPLAY, _COPROCESSOR, _ACCELERATOR, _SYSTEM_PERIPHERAL)
+_VAGUE_CLASSES = (0x0880, 0x00FF, 0xFF00)  # a system peripheral, and the two ways of having no class
+ACCELERATOR_CLASSES = (CONTROLLER_3D, _DISPLAY, _COPROCESSOR, _ACCELERATOR, *_VAGUE_CLASSES)
 _ETHERNET = 0x0200
 _INFINIBAND = 0x0207
 _FABRIC = 0x0208
 _OLD_INFINIBAND = 0x0C06
 
-_MAKER_OF_QUICKASSIST = 0x8086  # whose co-processors, in most Xeons, only encrypt and compress
-_KUNPENG_ENGINES = "19e5:a2"  # how the ids start of the engines that do the same in Huawei's CPUs
+_INTEL = 0x8086  # whose QuickAssist co-processors, in most Xeons, only encrypt and compress
+# Makers of screens for a console: ASPEED, Matrox, QEMU, virtio, Red Hat, VMware and Hyper-V.
+_MAKERS_OF_CONSOLES = (0x1A03, 0x102B, 0x1234, 0x1AF4, 0x1B36, 0x15AD, 0x1414)
+_INTEL_DATA_CENTRE_GPUS = ("8086:0bd", "8086:0b6", "8086:56c")  # Max and Flex; its other displays are integrated
+_KUNPENG_ENGINES = "19e5:a2"  # how the ids start of the engines that compress in Huawei's CPUs
 _NEURON_IDS = ("1d0f:7064", "1d0f:7164", "1d0f:7264", "1d0f:7364")  # AWS's Inferentia and Trainium
+_TPU_IDS = ("1ae0:0027", "1ae0:005e", "1ae0:0062", "1ae0:0063", "1ae0:006f")  # Google's, as JAX lists them
 # How the "vendor:device" id of a NIC starts.
 _EFA_ID = "1d0f:efa"
 _SLINGSHOT_IDS = ("17db:", "1590:0371", "1590:0372")  # Cassini 1; Cassini 2 and its virtual function
@@ -119,12 +123,16 @@ def is_other_accelerator(pci_class: int | None, pci_vendor: int | None, pci_id: 
     """Whether a device of a maker that no vendor's record knows says, by its class, that it is there to compute."""
     if not pci_vendor or gpu_vendor(pci_vendor):
         return False
-    if pci_class == _SYSTEM_PERIPHERAL:  # a class that says nothing
-        return pci_id in _NEURON_IDS
+    if pci_class in _VAGUE_CLASSES:
+        return pci_id in _NEURON_IDS or pci_id in _TPU_IDS
     if pci_id and pci_id.startswith(_KUNPENG_ENGINES):
         return False
+    if pci_class == _DISPLAY and pci_vendor == _INTEL:
+        return (pci_id or "").startswith(_INTEL_DATA_CENTRE_GPUS)
+    if pci_class == _DISPLAY:
+        return pci_vendor not in _MAKERS_OF_CONSOLES
     if pci_class == _COPROCESSOR:
-        return pci_vendor != _MAKER_OF_QUICKASSIST
+        return pci_vendor != _INTEL
     return pci_class in ACCELERATOR_CLASSES
 
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from topology.cluster.gather import mpi
-from topology.cluster.gather.exchange import exchange
+from topology.cluster.gather.exchange import UNCONFIRMED, exchange
 from topology.cluster.gather.full_disk import NoticeWatch, exchange_in_folder
 from topology.cluster.gather.job import Job, Progress, digest
 from topology.cluster.gather.roll_call import RollCall
@@ -117,7 +117,7 @@ def _cause(job: Job, state: State, channel: str, folder: Path, watch: NoticeWatc
     cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"
     if channel == "dir" and not state.informed and (reason := watch.reason()):
         cause += f"; rank 0, of this run or an earlier one, could not write in {folder.absolute()}: {reason}"
-    elif channel == "dir":
+    elif channel == "dir" and not state.whom.endswith(UNCONFIRMED):
         cause += f"; all hosts must share {folder.absolute()} (--gather-dir)"
         if not job.unique:
             cause += ", and jobs that run at once in it each need a --job-id"

@@ -26,6 +26,7 @@ from topology.model.ranks import name_ranks
 from topology.model.storage import dumps, loads
 
 CLASH = "another job is gathering in the same place; give each job its own --job-id"
+UNCONFIRMED = "(published, but never confirmed writing the file)"
 _SETTLE_S = 1.0  # for a job without an id: time for a second job's ranks to show themselves
 _LINGER_S = 10.0  # for ranks that write nothing to notice the end, before the store goes
 _SNAPSHOT_S = 0.3  # the least time between two partial results
@@ -217,7 +218,7 @@ class _Leader(_Rank):
         for _ in _polls():
             pending = {rank for rank in pending if not self.get(f"done-{rank}")}
             if late := sorted(pending & writers):
-                self.progress.waiting(f"{name_ranks(late)} (published, but never confirmed writing the file)")
+                self.progress.waiting(f"{name_ranks(late)} {UNCONFIRMED}")
             elif not pending or time.monotonic() > give_up:
                 return
 
@@ -297,7 +298,7 @@ class _Follower(_Rank):
 
     def _await_writer(self, writer: int, is_deputy: bool) -> dict[str, Any]:
         """Wait for the outcome of the rank that writes this rank's file."""
-        self.progress.waiting(f"{name_ranks([writer])} (published, but never confirmed writing the file)")
+        self.progress.waiting(f"{name_ranks([writer])} {UNCONFIRMED}")
         if is_deputy and (content := self._result()):
             self.progress.learnt(content)
         polls = _polls(self.job.launch.world_size)

@@ -73,6 +73,10 @@ def _become_bond(system: System, nic: NicFacts, bond: str, names: list[str]) -> 
     """Turn one member into the whole bond."""
     members = {name: read_interface(system, name) or NicFacts() for name in sorted(names)}
     dead = [name for name, member in members.items() if member.active is False]
+    has_one_link = (system.read(f"{NET}/{bond}/bonding/mode") or "").startswith(_MODES_OF_ONE_LINK)
+    if not has_one_link:  # LACP joins only members of one speed, so a slower one carries nothing
+        fastest = max((member.rate_gbit_s or 0 for name, member in members.items() if name not in dead), default=0)
+        dead = [name for name, member in members.items() if name in dead or (member.rate_gbit_s or fastest) < fastest]
     rates = [member.rate_gbit_s or nic.rate_gbit_s or 0 for name, member in members.items() if name not in dead]
     nic.interface = bond
     nic.bond_members = tuple(members)
@@ -80,5 +84,4 @@ def _become_bond(system: System, nic: NicFacts, bond: str, names: list[str]) -> 
     if not nic.name:
         nic.active = bool(rates)
     if rates and all(rates):
-        mode = system.read(f"{NET}/{bond}/bonding/mode") or ""
-        nic.rate_gbit_s = max(rates) if mode.startswith(_MODES_OF_ONE_LINK) else sum(rates)
+        nic.rate_gbit_s = max(rates) if has_one_link else sum(rates)

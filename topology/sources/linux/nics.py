@@ -76,9 +76,8 @@ def _one_side_of_each_adapter(nics: list[NicFacts], bus: Bus) -> list[NicFacts]:
         if physical and _usefulness(physical) >= best:
             dropped += functions
             continue
-        first, *others = [function for function in functions if _usefulness(function) == best]
-        for other in others:
-            other.port_of = first.id
+        for function in functions:
+            function.port_of = adapter  # which is the same in the views of pods that each have another function
         dropped += [function for function in functions if _usefulness(function) < best]
         if physical:
             dropped.append(physical)

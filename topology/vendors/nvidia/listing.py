@@ -13,12 +13,15 @@ from topology.vendors.nvidia.links import nvlink_gbyte_s
 
 # "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-5c89852c-...)". The UUID may be masked in any way.
 _GPU = re.compile(r"GPU\s+(?P<index>[0-9]{1,12}):\s+(?P<model>\S.{0,100}?)\s*\((?:UUID\b:?|\.\.\.)(?P<uuid>[^()]*)\)")
+_MODEL_START = "(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TITAN|[AH][0-9]+-)"
 # The same with the brackets removed, which only the model's name tells from other programs' lists.
 _BARE_GPU = re.compile(
     r"\s*GPU\s+(?P<index>[0-9]{1,12}):\s+"
-    r"(?P<model>(?:NVIDIA|Tesla|Quadro|GeForce|GRID|TITAN|[AH][0-9]+-)[\w -]{1,60}?)"
-    r"(?:\s*(?:\.\.\.|\((?P<uuid>[^()]*)\)))?$"
+    rf"(?P<model>{_MODEL_START}[\w-]*(?: (?:[A-Z0-9][\w-]*|with)){{0,8}}?)"
+    r"(?:\s*(?:\.\.\.|\*+|,?\s*UUID\b.*|[(\[<{](?P<uuid>[^()]*)[)\]>}]))?$"
 )
+# The start of such a line, whatever follows.
+_LIKE_A_GPU = re.compile(rf"\s*GPU\s+(?P<index>[0-9]{{1,12}}):\s+{_MODEL_START}")
 _WORDS_BEFORE_GPU = ".{0,100}?"  # a pasted list may start in the middle of a sentence
 # PyTorch's and SGLang's reports list GPUs that way too, and have a reader of their own.
 _REPORT = re.compile("GPU models and configuration|CUDA available")
@@ -94,6 +97,9 @@ def _gpu(text: Text, lines: list[Line]) -> GpuFacts:
     slices: dict[str, Partition] = {}
     reports: list[tuple[int, Line]] = []
     for line in lines[1:]:
+        other = _LIKE_A_GPU.match(line.text)
+        if other and int(other["index"]) == int(title["index"]) + 1 and not _CUT_OFF_LINE.match(line.text):
+            warn(f"{text.at(line)}: this may be the line of one more GPU, but it is not as nvidia-smi prints one")
         if mig := _SLICE.match(line.text):
             found = Partition(id=f"mig{mig['number']}", profile=mig["profile"], uuid=fields.uuid(mig["uuid"]))
             if slices.setdefault(found.id, found) != found:

@@ -26,7 +26,7 @@ _CELL_STARTS = {
     "memory.total": "[0-9]",
     "driver_version": "[0-9]",
     "pcie.link.gen.max": "[0-9]",
-    "name": r".*[0-9]|NVIDIA|Tesla|Quadro|GeForce|TITAN|GRID|Graphics",
+    "name": r"(?=.*[A-Za-z]).*[0-9]|NVIDIA|Tesla|Quadro|GeForce|TITAN|GRID|Graphics",
     "uuid": r"GPU-|\W|[xX]{3}|(?i:redacted|removed|hidden|masked)",
     "pci.bus_id": "[0-9A-Fa-f]+:",
 }
@@ -126,12 +126,13 @@ def _rows(text: Text, header: _Header, following: list[Line]) -> Iterator[_Row]:
     columns = header.columns
     last_known_column = max(position for position, name in enumerate(columns) if name in _KNOWN_COLUMNS)
     sizes_have_unit = False  # `nounits` leaves it out of every row
-    past_a_prompt = False
+    past_other_output = False
+    next_index = 0
     for line in following:
         if _header(line):
             return
-        past_a_prompt = past_a_prompt or bool(_PROMPT.search(line.text[:_MAX_PROMPT_CHARS]))
         cells = _split(line, header.separator)
+        past_other_output = past_other_output or _starts_other_output(line, cells)
         # The message about a lost GPU stands in place of its row, and `failures` reads it.
         if not any(cells) or "Unable to determine" in line.text:
             continue
@@ -139,14 +140,15 @@ def _rows(text: Text, header: _Header, following: list[Line]) -> Iterator[_Row]:
         if len(cells) == 1 and not text.ends_with(line):
             continue
         if not _fits_columns(row.cells):
-            if len(cells) == len(columns) and not past_a_prompt and _fits_columns(row.cells, any):
+            if len(cells) == len(columns) and not past_other_output and _fits_columns(row.cells, _at_least_half):
                 raise text.error(line, "a cell of this row does not fit its column")
             continue
 
         too_few = len(cells) <= last_known_column
         too_many = any(cells[len(columns) :])  # a spreadsheet adds empty ones
-        if past_a_prompt and (too_few or too_many):
-            continue  # another command's output
+        if past_other_output and (too_few or too_many or not _continues_table(text, row, next_index)):
+            continue
+        next_index = (values.index(row.cells.get("index")) or 0) + 1
         if too_few or too_many:
             raise text.error(line, f"{len(cells)} cells, where the header has {len(columns)}")
         memory = row.cells.get("memory.total", "")
@@ -158,9 +160,32 @@ def _rows(text: Text, header: _Header, following: list[Line]) -> Iterator[_Row]:
         yield row
 
 
+def _starts_other_output(line: Line, cells: list[str]) -> bool:
+    """Whether a line is a prompt, or the header of another table."""
+    is_header = len(cells) > 1 and all(_HEADING.fullmatch(cell) and cell[:2].islower() for cell in cells)
+    return is_header or bool(_PROMPT.search(line.text[:_MAX_PROMPT_CHARS]))
+
+
+def _continues_table(text: Text, row: _Row, next_index: int) -> bool:
+    """Whether a row that fits the table, but comes after the start of other output, shows that it is the table's."""
+    if "index" in row.cells:
+        return (values.index(row.cells["index"]) or 0) <= next_index
+    if _IDENTIFYING_COLUMNS.intersection(row.cells):
+        return True
+    warn(f"{text.at(row.line)}: this row follows other output, and so is not taken for one more GPU")
+    return False
+
+
+def _at_least_half(verdicts: Iterable[object]) -> bool:
+    found = [bool(verdict) for verdict in verdicts]
+    return 2 * sum(found) >= len(found)
+
+
 def _fits_columns(cells: dict[str, str], enough: Callable[[Iterable[object]], bool] = all) -> bool:
     """Whether `enough` cells could be of their columns, as those of a sentence with commas could not."""
     checkable = {column: cell for column, cell in cells.items() if column in _CELL_STARTS and values.text(cell)}
+    if len(checkable) > 1:
+        checkable.pop("uuid", None)  # which people mask in any way
     if checkable:
         return enough(re.match(_CELL_STARTS[column], cell) for column, cell in checkable.items())
     if _failure(cells):
