@@ -101,12 +101,16 @@ class Layout(Record):
 
     @model_validator(mode="after")
     def _is_a_graph(self) -> "Layout":
+        self.derive(Layout._check_graph)  # once, though pydantic asks again for each host that has this layout
+        return self
+
+    def _check_graph(self) -> bool:
         self._check_ids()
         for link in self.links:
             self._check_link(link)
         for node in self.uplinks:
             self.ancestors(node)  # raises where the PCIe tree has a loop
-        return self
+        return True
 
     def _check_link(self, link: Link) -> None:
         """Check that a link is of a kind that can join its two ends."""
