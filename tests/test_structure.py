@@ -20,6 +20,7 @@ LAYERS = [
     "cluster",
     "cost",
     "placement",
+    "measuring",
     "health",
     "export",
     "render",

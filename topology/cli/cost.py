@@ -99,7 +99,7 @@ def _matmul(args: argparse.Namespace) -> int:
     else:
         t = inputs.subject(args)
         place = _first_rank(t, args.ranks)
-        gpu = place.host.layout.gpu_by_id[place.node]
+        gpu = next(found for found in place.host.gpus if found.id == place.node)
         partition = place.partition
         status = inputs.status_of(t)
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from topology.cluster.attach_fabric import attach_fabric, without_fabric
+from topology.cluster.measured_fabric import given_fabric, with_measured_fabric
+from topology.cluster.moved_readings import NewNames
 from topology.cluster.same_host import group_by_host, rename_namesakes
 from topology.cluster.union import unite
 from topology.model.calibration import Calibration
@@ -12,6 +14,7 @@ from topology.model.document import Topology, assemble
 from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
 from topology.model.host import Host
+from topology.model.measurements import Measurement, oldest_first
 from topology.model.names import name_some, natural_order
 from topology.model.ranks import decide
 from topology.model.storage import collector_paused
@@ -50,14 +53,17 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         world_sizes: set[int | None] = set()
         fabrics: list[Fabric] = []
         calibrations: set[Calibration] = set()
+        measured: list[Topology] = []
         for t in topologies:
             if not isinstance(t, Topology):
                 raise TopologyError(f"{t!r} is not a Topology; `load` and `read` make one from a file")
             calibrations.update(t.calibrations)
             views += without_fabric(t)
             world_sizes.add(t.world_size)
-            if t.fabric and t.fabric not in fabrics:
-                fabrics.append(t.fabric)
+            if t.measurements:
+                measured.append(t)
+            if (given := given_fabric(t.fabric)) and given not in fabrics:
+                fabrics.append(given)
         if not views:
             raise TopologyError("there is nothing to merge")
         if len(fabrics) > 1 and fabric is None:
@@ -66,8 +72,26 @@ def merge(topologies: Iterable[Topology], fabric: Fabric | None = None) -> Topol
         hosts = _settle([unite(group) for group in group_by_host(views)], world_size)
         if fabric is None and fabrics:
             fabric = fabrics[0]
-        merged = assemble(hosts, world_size=world_size, fabric=fabric, calibrations=_one_per_subject(calibrations))
-        return attach_fabric(merged) if merged.fabric else merged
+        merged = assemble(
+            hosts,
+            world_size=world_size,
+            fabric=fabric,
+            calibrations=_one_per_subject(calibrations),
+            measurements=_measurements_of(measured, hosts),
+        )
+        if merged.fabric:
+            merged = attach_fabric(merged)
+        return with_measured_fabric(merged) if measured else merged
+
+
+def _measurements_of(documents: list[Topology], merged_hosts: list[Host]) -> tuple[Measurement, ...]:
+    if not documents:
+        return ()
+    new_names = NewNames(merged_hosts)
+    measurements = []
+    for t in documents:
+        measurements += [new_names.applied_to(measurement, t.hosts) for measurement in t.measurements]
+    return oldest_first(measurements)
 
 
 def _one_per_subject(calibrations: set[Calibration]) -> tuple[Calibration, ...]:

@@ -163,6 +163,26 @@ class LooseLink(Record):
     bandwidth_gbyte_s: Positive | None = None
 
 
+class GpuReadings(Record):
+    """What one GPU reached when it was timed. These are bursts: a GPU that has run for minutes may be slower.
+
+    Attributes:
+        tool: What took the readings, and its version.
+        dtype: The type of the matmuls' elements.
+        matmuls: For each matmul y[m,n] = x[m,k] @ w[n,k]^T that was timed: m, n, k and the time in microseconds.
+        memory_gbyte_s: The bytes that a copy inside its memory read and wrote, in 10^9 a second.
+        from_host_gbyte_s: The rate of a copy from pinned host memory.
+        to_host_gbyte_s: The rate of a copy to pinned host memory.
+    """
+
+    tool: Name
+    dtype: Literal["bf16", "fp16"] = "bf16"
+    matmuls: tuple[tuple[Count, Count, Count, Positive], ...] = ()
+    memory_gbyte_s: Positive | None = None
+    from_host_gbyte_s: Positive | None = None
+    to_host_gbyte_s: Positive | None = None
+
+
 class GpuState(Record):
     """What differs between a GPU and the one in the same slot of an alike host.
 
@@ -177,6 +197,7 @@ class GpuState(Record):
         fabric_faults: What the driver says is wrong with its NVLink fabric, such as "degraded bandwidth".
         loose_links: Its links to hidden GPUs. `merge` turns them into edges once a view describes those GPUs.
         peer_numbers: The numbers by which other GPUs' loose links name this one.
+        readings: What it reached when it was timed.
     """
 
     uuid: str | None = None
@@ -189,6 +210,7 @@ class GpuState(Record):
     fabric_faults: Annotated[tuple[str, ...], Since(2)] = ()
     loose_links: Annotated[tuple[LooseLink, ...], Since(2)] = ()
     peer_numbers: Annotated[tuple[Index, ...], Since(2)] = ()
+    readings: Annotated[GpuReadings | None, Since(2)] = None
 
 
 class Gpu(GpuState):

@@ -13,10 +13,11 @@ from topology.model.errors import IncompleteError, TopologyError
 from topology.model.fabric import Fabric
 from topology.model.host import Host, Problem
 from topology.model.layout import Layout
+from topology.model.measurements import Measurement
 from topology.model.names import name_some
 from topology.model.ranks import Rank, name_spans, ranks_of
 from topology.model.record import Record
-from topology.model.versions import FIRST_VERSION, version_of_fields
+from topology.model.versions import FIRST_VERSION, Since, version_of_fields
 from topology.model.vocabulary import Version
 
 MAX_WORLD_SIZE = 1 << 24
@@ -38,6 +39,7 @@ class Topology(Record):
         hosts: The hosts, of which there is at least one.
         fabric: The network between the hosts. Without it, one non-blocking network is assumed.
         calibrations: Corrections to the costs of collectives, fitted to benchmark logs.
+        measurements: Timings of links and collectives, the oldest first.
 
     Example:
         >>> import topology
@@ -53,6 +55,7 @@ class Topology(Record):
     hosts: Annotated[tuple[Host, ...], Field(min_length=1)]
     fabric: Fabric | None = None
     calibrations: tuple[Calibration, ...] = ()
+    measurements: Annotated[tuple[Measurement, ...], Since(2)] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -169,6 +172,11 @@ class Topology(Record):
         except KeyError:
             known = name_some([host.name for host in self.hosts])
             raise TopologyError(f"no host is called {name!r}; there are {known}") from None
+
+
+def has_host(t: Topology, name: str) -> bool:
+    """Whether a document has a host of this name. Its measurements may name others, of which it is a part."""
+    return name in t._host_by_name
 
 
 def assemble(hosts: Iterable[Host], **fields: Any) -> Topology:

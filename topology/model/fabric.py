@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import Annotated, Literal
 
 from pydantic import model_validator
 
 from topology.model.names import natural_order
 from topology.model.record import Basis, Count, Name, Positive, Record
+from topology.model.versions import Since
 
 
 class Switch(Record):
@@ -83,6 +85,7 @@ class Fabric(Record):
         blocks: The groups of hosts, which may be NVLink domains.
         unplaced: The hosts that the description names, but puts on no switch and in no block.
         assumptions: What was assumed about the network, by the assumption's name.
+        basis: "measured" where the switches were inferred from contention, and not read from a description.
 
     Example:
         >>> import topology
@@ -97,6 +100,7 @@ class Fabric(Record):
     blocks: tuple[Block, ...] = ()
     unplaced: tuple[str, ...] = ()
     assumptions: dict[str, str] = {}
+    basis: Annotated[Literal["measured"] | None, Since(2)] = None
 
     @model_validator(mode="after")
     def _is_a_graph(self) -> "Fabric":

@@ -143,8 +143,7 @@ def chunks(t: Topology) -> Iterator[str]:
     yield f'{{\n"format": "gputopo",\n"version": {version}'
 
     # These two follow from the rest. They are written for other readers, and ignored by ours.
-    network = "fabric" if t.fabric and t.fabric.switches else "assumed non-blocking"
-    yield f',\n"network": "{network}"'
+    yield f',\n"network": "{_network(t)}"'
     yield ',\n"problems": '
     yield from _record_a_line(t.problems, indent="")
 
@@ -153,6 +152,14 @@ def chunks(t: Topology) -> Iterator[str]:
             yield f',\n"{name}": '
             yield from _over_lines(value, indent="")
     yield "\n}\n"
+
+
+def _network(t: Topology) -> str:
+    if t.fabric and t.fabric.switches:
+        return "fabric"
+    if any(measurement.leaves == () for measurement in t.measurements):
+        return "no shared uplink seen"
+    return "assumed non-blocking"
 
 
 def _fields_to_write(record: Record) -> dict[str, Any]:

@@ -14,7 +14,9 @@ from topology.model.link_types import NET, PCIE, SWITCH_HOP_US, name_gpu_links
 from topology.model.names import name_some
 from topology.model.remedies import how_to_show_links, missing_figure
 from topology.routing.host_routes import Routes, needs_of
+from topology.routing.measured import MeasuredLinks, in_series
 from topology.routing.network import Network, choose_nics
+from topology.routing.pods import Pods
 from topology.routing.route_kinds import vendor_route_kind
 from topology.routing.switches import Switches
 from topology.vendors import vendor_named
@@ -22,7 +24,17 @@ from topology.vendors import vendor_named
 End = int | str
 
 
-class Path(NamedTuple):
+class _PathFields(NamedTuple):
+    """The items of a `Path`. Programs unpack it, so their number cannot change."""
+
+    kind: str | None
+    bandwidth_gbyte_s: float | None
+    latency_us: float | None
+    via: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+
+
+class Path(_PathFields):
     """The best route from one device to another: its kind, bottleneck bandwidth and latency.
 
     Attributes:
@@ -34,6 +46,9 @@ class Path(NamedTuple):
         latency_us: The sum of the links' typical latencies, in microseconds. None if there is no way.
         via: The nodes between the ends, in order, named as `to_networkx` names them.
         needs: The keywords of `assume` that would supply an unknown bandwidth.
+        measured_gbyte_s: What one flow alone reaches, by the document's measurements. Between hosts it is composed
+            of the two NICs' readings and the uplinks' rates. None if nothing that stands for this way was timed.
+        measured_latency_us: Likewise, the time of a tiny message. These two are not items of the tuple.
 
     Example:
         >>> import topology
@@ -42,11 +57,8 @@ class Path(NamedTuple):
         ('NV18', 450.0, ('node0/nvswitch0',))
     """
 
-    kind: str | None
-    bandwidth_gbyte_s: float | None
-    latency_us: float | None
-    via: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
+    measured_gbyte_s: float | None = None
+    measured_latency_us: float | None = None
 
 
 class Place(NamedTuple):
@@ -167,9 +179,42 @@ class Paths:
     def __init__(self, t: Topology) -> None:
         self._network = t.derive(Network)
         self._switches = t.derive(Switches)
+        self._measured = t.derive(MeasuredLinks) if t.measurements else None
+        self._t = t
 
     def between(self, a: Place, b: Place, relay: bool = False) -> Path:
         """As `path`, for ends that have been located."""
+        found = self._by_labels(a, b, relay)
+        if self._measured and not (relay and a.host is b.host and found != self._by_labels(a, b, relay=False)):
+            found.measured_gbyte_s, found.measured_latency_us = self._as_measured(self._measured, a, b, found)
+        return found
+
+    def _as_measured(self, links: MeasuredLinks, a: Place, b: Place, found: Path) -> tuple[float | None, float | None]:
+        if a.host is b.host:
+            pair = links.between(a.host, a.node, b.node)
+            if pair or a.node == b.node:
+                return in_series(pair, pair) if pair else (None, None)
+        if a.host is b.host or _over_domain(a, b):
+            first, last = links.to_switch(a.host, a.node), links.to_switch(b.host, b.node)
+            return in_series(first, last) if first and last else (None, None)
+        first = links.through(links.outlet(a.host, a.node), "send")
+        last = links.through(links.outlet(b.host, b.node), "receive")
+        has_no_way = found.kind == "NET" and not found.via
+        return (
+            in_series(first, last, self._uplinks_gbyte_s(a, b)) if first and last and not has_no_way else (None, None)
+        )
+
+    def _uplinks_gbyte_s(self, a: Place, b: Place) -> float:
+        """The least that the uplinks between two hosts carry, as far as that is known."""
+        pods = self._t.derive(Pods)
+        start, end = pods.ancestry(a.host)[:1], pods.ancestry(b.host)[:1]
+        rates = [math.inf]
+        if start and end:
+            for crossed in pods.between(start[0], end[0]):
+                rates += [pod.uplink_gbyte_s for pod in crossed if pod.uplink_gbyte_s]
+        return min(rates)
+
+    def _by_labels(self, a: Place, b: Place, relay: bool) -> Path:
         if a.host is not b.host:
             return _over_domain(a, b) or self._over_network(a, b)
         if a.node == b.node:

@@ -10,8 +10,10 @@ from topology.cost.collectives.loads import Limit
 from topology.cost.collectives.operations import Algorithm, Operation
 from topology.hardware.fits import fitted
 from topology.model.link_types import SWITCH_HOP_US
+from topology.model.measurements import GLOO
 
 _GPUS_ON_A_BOARD = 8  # that one board's NVSwitches serve
+_NOT_IN_GLOO = (Algorithm.TREE, Algorithm.IN_SWITCH)
 
 
 class Local(NamedTuple):
@@ -83,8 +85,19 @@ def _parameters(kind: str | None, network: str | None) -> tuple[Local, Network]:
 
 
 def parameters_of(profile: GroupProfile) -> tuple[Local, Network]:
-    """The fitted parameters for a group's GPUs and for its network."""
-    return _parameters(local_kind(profile), profile.network)
+    """The fitted parameters for a group's GPUs and for its network, without what measured rates already hold."""
+    local, net = _parameters(local_kind(profile), profile.network)
+    # A measured rate is what a ring reaches. What stays of the others' efficiencies is how they compare with it.
+    if profile.timed:
+        nvls_efficiency = local.nvls_efficiency / local.efficiency
+        local = local._replace(efficiency=1, pair_loss=0, direct_efficiency=1, sendrecv_efficiency=1)
+        local = local._replace(nvls_efficiency=nvls_efficiency)
+    if profile.backend:
+        tree_efficiency = min(1, net.tree_efficiency / net.efficiency)
+        net = net._replace(efficiency=1, direct_efficiency=1, sendrecv_efficiency=1, tree_efficiency=tree_efficiency)
+    if profile.hop_us:
+        net = net._replace(base_us=0, hop_us=profile.hop_us, ramp=0)
+    return local, net
 
 
 def curves(profile: GroupProfile, operation: Operation, local: Local, net: Network) -> list[Curve]:
@@ -93,6 +106,8 @@ def curves(profile: GroupProfile, operation: Operation, local: Local, net: Netwo
         return [Curve("none", 0.0, 0.0, 0.0, None)]
     found = []
     for algorithm in operation.algorithms:
+        if profile.backend == GLOO and algorithm in _NOT_IN_GLOO:
+            continue
         curve = _MODELS[algorithm](profile, operation, local, net)
         if curve is not None:
             found.append(curve)

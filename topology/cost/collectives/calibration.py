@@ -5,11 +5,12 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from topology.cost.collectives.groups import profiles_of
+from topology.cost.collectives.groups import labels_alone, profiles_of
 from topology.cost.collectives.log_matching import Ratio, check_hardware, check_rate, ranks_of_log
 from topology.cost.collectives.operations import OPERATIONS, op_by_program
-from topology.cost.collectives.plans import Plan, plans_of
+from topology.cost.collectives.plans import plans_of
 from topology.cost.collectives.queries import checked_group
+from topology.cost.collectives.sweeps import neutral_calibration
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
@@ -76,7 +77,7 @@ def fit_logs(
     t: Topology, logs: Iterable[FilePath], op: str | None, ranks: Sequence[int] | None
 ) -> tuple[Topology, list[Report]]:
     """As `calibrate`, with a report on each run in the logs."""
-    uncalibrated = t.replace(calibrations=())
+    uncalibrated = labels_alone(t)
     runs: dict[Calibration, list[Ratio]] = {}  # runs of one kind are pooled
     reports = []
     for sweep in _predicted_sweeps(logs, op):
@@ -85,7 +86,7 @@ def fit_logs(
         check_hardware(sweep, plan)
         ratios = [Ratio(size, time_us / plan.time_us(size)) for size, time_us in sweep.rows]
         check_rate(sweep, plan, ratios)
-        neutral = _neutral_calibration(plan)
+        neutral = neutral_calibration(plan.operation, plan.profile)
         runs.setdefault(neutral, []).extend(ratios)
         reports.append(_report(sweep, neutral, ratios))
     if not runs:
@@ -105,22 +106,6 @@ def _predicted_sweeps(logs: Iterable[FilePath], op: str | None) -> Iterator[Swee
                 yield sweep
             else:
                 warn(f"{sweep.origin}: skipped, since {sweep.op} is not an operation that is predicted")
-
-
-def _neutral_calibration(plan: Plan) -> Calibration:
-    """A calibration of this kind of run that corrects nothing yet."""
-    profile = plan.profile
-    return Calibration(
-        op=plan.operation.name,
-        gpu=profile.gpu,
-        medium=profile.medium,
-        networked=profile.islands > 1,
-        network=profile.network,
-        ranks=profile.ranks,
-        hosts=profile.hosts,
-        basis="measured",
-        factors=((1, 1.0),),
-    )
 
 
 def _fitted(neutral: Calibration, ratios: Iterable[Ratio]) -> Calibration:

@@ -8,6 +8,7 @@ from topology.cost.collectives.islands import Island
 from topology.cost.collectives.loads import Loads, Resource, add
 from topology.model.cabling import Cabling
 from topology.model.document import Topology
+from topology.model.errors import MissingFigureError
 from topology.model.remedies import missing_figure
 from topology.routing.pairing import IslandNic, pair_nics
 from topology.routing.pods import Pod, Pods
@@ -85,7 +86,12 @@ def _nics_of(t: Topology, island: Island) -> IslandNics:
     for position, entry in enumerate(island.hosts):
         ports = cabling.ports(entry.host)
         rails = rails_by_layout[entry.host.layout.id]
-        for nic in entry.rates.nics:
+        by_name = cabling.leaves_by_name(entry.host)
+        if not ports and not by_name:
+            raise MissingFigureError(f"the fabric does not show where {entry.host.name} is plugged in")
+        if not ports:  # its way to the network was timed, though none of its NICs is known
+            nics.append(IslandNic(by_name[0], switches.subnet(by_name[0]), (position, 0)))
+        for nic in entry.rates.nics if ports else ():
             leaf = ports[nic].switch
             nics.append(IslandNic(leaf, switches.subnet(leaf), (position, rails[nic])))
     return tuple(nics)

@@ -1,6 +1,8 @@
 """A group of ranks, reduced to the few figures that its collectives depend on."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from statistics import median
 from typing import NamedTuple
 
 from topology.cost.collectives.crossing import UplinkLoads, spread_weight, uplink_loads
@@ -10,7 +12,8 @@ from topology.cost.collectives.loads import Limit, slowest, together
 from topology.cost.collectives.rail_changes import Transfers
 from topology.hardware.stored import figures_of
 from topology.model.document import Topology
-from topology.model.errors import warn
+from topology.model.errors import MissingFigureError, warn
+from topology.model.measurements import GLOO
 
 # Both run from the best to the worst.
 _MEDIA = ("alone", "switch", "direct", "pcie")
@@ -39,6 +42,10 @@ class GroupProfile(NamedTuple):
         egress_each: A GPU's rate to the network while all of them send.
         border: The rate of a GPU whose next member is across the network.
         detour_us: What a change of rail adds to the latency of a hop between islands.
+        timed: Whether the rates inside the islands are measured ones, to which no efficiency applies.
+        backend: Where the rates to the network are measured ones, the backend that reached them.
+        hop_us: With them, gloo's measured latency from host to host.
+        by_labels: The profile without any measured rate, where there are logs' calibrations, which correct that.
     """
 
     ranks: int
@@ -59,6 +66,10 @@ class GroupProfile(NamedTuple):
     egress_each: Limit
     border: Limit
     detour_us: float = 0.0
+    timed: bool = False
+    backend: str | None = None
+    hop_us: float | None = None
+    by_labels: "GroupProfile | None" = None
 
 
 class _NetworkLimits(NamedTuple):
@@ -70,12 +81,29 @@ class _NetworkLimits(NamedTuple):
     egress_each: Limit
     border: Limit
     detour_us: float = 0.0
+    on_own_nics: bool = True
 
 
 def profiles_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[GroupProfile]:
     """The profiles of groups that run at once, and so share links. The work is linear in their ranks."""
     split = split_groups(t, groups)
-    return [_profile(group.islands, limits) for group, limits in zip(split, _network_limits(t, split))]
+    profiles = [_profile(group.islands, limits) for group, limits in zip(split, _network_limits(t, split))]
+    if t.calibrations and t.measurements:
+        with suppress(MissingFigureError):
+            unmeasured = profiles_of(t.derive(labels_alone), groups)
+            return [profile._replace(by_labels=plain) for profile, plain in zip(profiles, unmeasured)]
+    return profiles
+
+
+def labels_alone(t: Topology) -> Topology:
+    """The document without the readings and the calibrations of its links. A measured fabric stays."""
+    return t.replace(measurements=(), calibrations=())
+
+
+def figures_of_profile(profile: GroupProfile) -> tuple[object, ...]:
+    """A profile without the names of its links. Groups with equal figures take the same time."""
+    figures = profile._replace(by_labels=None) if profile.by_labels else profile
+    return tuple([value.gbyte_s if isinstance(value, Limit) else value for value in figures])
 
 
 def _network_limits(t: Topology, groups: Sequence[SplitGroup]) -> list[_NetworkLimits]:
@@ -129,6 +157,7 @@ def _with_rail_changes(t: Topology, groups: Sequence[SplitGroup]) -> list[_Netwo
                 egress_each=ring[n].shared_by(largest),
                 border=border[n],
                 detour_us=transfers[n].detour_us,
+                on_own_nics=False,
             )
         )
     return limits
@@ -169,6 +198,8 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
     slowest_host = min(hosts, key=lambda entry: entry.rates.ring.gbyte_s)
     gpu = slowest_host.host.layout.gpu_by_id[slowest_host.members.gpus[0]]
     arch = gpu.derive(figures_of).architecture
+    readings = [entry.rates.network_reading for entry in hosts if entry.rates.network_reading and across.on_own_nics]
+    latencies = [reading.rate.latency_us for reading in readings if reading.rate.latency_us]
     return GroupProfile(
         ranks=sum(island.ranks for island in islands),
         hosts=len(hosts),
@@ -188,4 +219,7 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
         egress_each=across.egress_each,
         border=across.border,
         detour_us=across.detour_us,
+        timed=slowest_host.rates.timed,
+        backend=readings[0].backend if readings else None,
+        hop_us=median(latencies) if latencies and readings[0].backend == GLOO else None,
     )

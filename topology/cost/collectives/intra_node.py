@@ -11,6 +11,7 @@ from topology.model.link_types import link_type
 from topology.model.names import natural_order
 from topology.model.remedies import missing_figure
 from topology.routing.host_routes import Route, Routes
+from topology.routing.measured import Reading
 from topology.routing.network import Leg
 from topology.routing.nics import NicChoice
 from topology.routing.paths import no_known_route, warn_of_hidden_links
@@ -55,6 +56,8 @@ class IntraNodeRates(NamedTuple):
         next: Each GPU's rate to the next member in the group's order.
         egress: The rate of all of them together to the network.
         border: Each border GPU's rate to the network.
+        timed: Whether `ring`, `spread` and `next` follow from measurements.
+        network_reading: Where `egress` and `border` do, the reading of the slowest outlet.
     """
 
     medium: str
@@ -65,6 +68,8 @@ class IntraNodeRates(NamedTuple):
     next: Limit
     egress: Limit
     border: Limit
+    timed: bool = False
+    network_reading: Reading | None = None
 
 
 class _PeerLoads(NamedTuple):

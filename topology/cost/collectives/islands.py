@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from topology.cost.collectives.intra_node import HostMembers, IntraNodeModel, IntraNodeRates, NicRate
+from topology.cost.collectives.timed_rates import with_readings
 from topology.model.cabling import Cabling, cable_gbyte_s
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError
@@ -98,11 +99,14 @@ def _island_key(host: Host, gpus: Sequence[str]) -> object:
 
 
 def _rates_on(t: Topology, host: Host, groups: tuple[HostMembers, ...]) -> list[IntraNodeRates]:
-    nics = _nic_rates(t, host) if any(members.networked for members in groups) else ()
-    try:
-        return host.layout.derive(IntraNodeModel).at_once(groups, nics)
-    except MissingFigureError as error:
-        raise MissingFigureError(f"{host.name}: {error}") from None
+    def by_labels(members_of: tuple[HostMembers, ...]) -> list[IntraNodeRates]:
+        nics = _nic_rates(t, host) if any(members.networked for members in members_of) else ()
+        try:
+            return host.layout.derive(IntraNodeModel).at_once(members_of, nics)
+        except MissingFigureError as error:
+            raise MissingFigureError(f"{host.name}: {error}") from None
+
+    return with_readings(t, host, groups, by_labels) if t.measurements else by_labels(groups)
 
 
 def _nic_rates(t: Topology, host: Host) -> tuple[NicRate, ...]:

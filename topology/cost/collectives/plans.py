@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from topology.cost.collectives.algorithms import Curve, curves, parameters_of
-from topology.cost.collectives.groups import GroupProfile
-from topology.cost.collectives.loads import Limit
+from topology.cost.collectives.groups import GroupProfile, figures_of_profile
 from topology.cost.collectives.operations import Operation
+from topology.cost.collectives.sweeps import Corrections, nearest_calibration
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 
@@ -21,7 +21,7 @@ class CollectiveCost(NamedTuple):
         link: What bounds the bandwidth, in words, or None if no link is used.
         algorithm_gbyte_s: The size over the time, in GB/s: nccl-tests' algbw.
         bus_gbyte_s: nccl-tests' busbw, in GB/s, which compares with the rate of a link.
-        basis: "measured" where a calibration corrected the model, and otherwise "derived".
+        basis: "measured" where such groups were timed, or a log corrected the model, and otherwise "derived".
 
     Example:
         >>> import topology
@@ -47,6 +47,7 @@ class Plan(NamedTuple):
     profile: GroupProfile
     curves: tuple[Curve, ...]
     calibration: Calibration | None
+    basis: str = "derived"
 
     def time_us(self, size_bytes: float) -> float:
         """The time of the fastest algorithm, corrected by the calibration if there is one."""
@@ -66,28 +67,26 @@ class Plan(NamedTuple):
 
 def plans_of(t: Topology, operation: Operation, profiles: Iterable[GroupProfile]) -> list[Plan]:
     """A plan for each group that differs from the others in more than the names of its links."""
-    distinct = {_without_link_names(profile): profile for profile in profiles}
-    plans = []
-    for profile in distinct.values():
-        local, network = parameters_of(profile)
-        found = tuple(curves(profile, operation, local, network))
-        plans.append(Plan(operation, profile, found, _nearest_calibration(t, operation, profile)))
-    return plans
+    distinct = {figures_of_profile(profile): profile for profile in profiles}
+    return [_plan(t, operation, profile) for profile in distinct.values()]
 
 
-def _without_link_names(profile: GroupProfile) -> tuple[object, ...]:
-    return tuple([value.gbyte_s if isinstance(value, Limit) else value for value in profile])
+def _plan(t: Topology, operation: Operation, profile: GroupProfile) -> Plan:
+    """The correction is a sweep's of this very group, or else the nearest sweep's, or else a log's."""
 
+    def plan(of: GroupProfile, calibration: Calibration | None, basis: str) -> Plan:
+        return Plan(operation, of, tuple(curves(of, operation, *parameters_of(of))), calibration, basis)
 
-def _nearest_calibration(t: Topology, operation: Operation, profile: GroupProfile) -> Calibration | None:
-    """Of the runs of this operation over the same kinds of link, the one nearest in ranks and hosts."""
-
-    def distance(run: Calibration) -> float:
-        return abs(math.log(run.ranks / profile.ranks)) + abs(math.log(run.hosts / profile.hosts))
-
-    wanted = (operation.name, profile.gpu, profile.medium, profile.islands > 1, profile.network)
-    alike = [run for run in t.calibrations if (run.op, run.gpu, run.medium, run.networked, run.network) == wanted]
-    return min(alike, key=distance, default=None)
+    if t.measurements:
+        corrections = t.derive(Corrections)
+        if correction := corrections.of_these_groups(operation, profile):
+            return plan(profile, correction, "measured")
+        if correction := corrections.nearest(operation, profile):
+            return plan(profile, correction, "derived")
+    by_labels = profile.by_labels if t.measurements else profile
+    if by_labels and (calibration := nearest_calibration(t.calibrations, operation.name, by_labels)):
+        return plan(by_labels, calibration, "measured")
+    return plan(profile, None, "derived")
 
 
 def cost_of(plans: Sequence[Plan], size_bytes: float) -> CollectiveCost:
@@ -97,5 +96,4 @@ def cost_of(plans: Sequence[Plan], size_bytes: float) -> CollectiveCost:
     time_us = slowest.time_us(size_bytes)
     algorithm_gbyte_s = size_bytes / time_us / 1000 if time_us else 0.0
     bus_gbyte_s = algorithm_gbyte_s * slowest.operation.bus_factor(slowest.profile.ranks)
-    basis = "measured" if slowest.calibration else "derived"
-    return CollectiveCost(time_us, curve.algorithm, curve.link, algorithm_gbyte_s, bus_gbyte_s, basis)
+    return CollectiveCost(time_us, curve.algorithm, curve.link, algorithm_gbyte_s, bus_gbyte_s, slowest.basis)

@@ -2,6 +2,7 @@
 
 from topology.cost.matmul import library, tiled
 from topology.cost.matmul.problem import Kernel, MatmulCost, Tile, device_of, shape_of
+from topology.cost.matmul.readings import corrected
 from topology.model.devices import Gpu
 from topology.model.errors import TopologyError
 
@@ -48,11 +49,13 @@ def matmul_cost(
     device, shape = device_of(gpu, dtype, tensor_cores, partition), shape_of(m, n, k)
     if not isinstance(kernel, Kernel | None):
         raise TopologyError(f"{kernel!r} is not a Kernel")
-    if tile is None:
-        return library.cost(device, shape, kernel or Kernel(), library.parameters_of(device.generation))
-    if not isinstance(tile, Tile):
+    if not isinstance(tile, Tile | None):
         raise TopologyError(f"{tile!r} is not a Tile(block_m, block_n, block_k, num_warps, num_stages)")
-    return tiled.cost(device, shape, tile, kernel or Kernel(), tiled.parameters_of(device.generation))
+    if tile is None:
+        cost = library.cost(device, shape, kernel or Kernel(), library.parameters_of(device.generation))
+    else:
+        cost = tiled.cost(device, shape, tile, kernel or Kernel(), tiled.parameters_of(device.generation))
+    return cost if isinstance(gpu, str) or partition else corrected(cost, gpu, shape)
 
 
 def matmul_time_us(
