@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from topology.health import check
     from topology.health.diff import Change, diff
     from topology.host.detection import discover, read
+    from topology.measuring.running import measure
     from topology.model.devices import Cpu, Gpu, Nic, Partition
     from topology.model.document import Topology
     from topology.model.errors import IncompleteError, MissingFigureError, TopologyError, TopologyWarning
@@ -52,6 +53,7 @@ _MODULES = {
     "placement.mesh": "AxisCost Placement",
     "placement.picking": "best_gpus",
     "placement.search": "place",
+    "measuring.running": "measure",
     "export.binding": "Binding binding",
     "health": "check",
     "health.diff": "Change diff",
@@ -112,6 +114,7 @@ __all__ = [
     "load",
     "matmul_cost",
     "matmul_time_us",
+    "measure",
     "merge",
     "multiply",
     "path",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from topology.cli import inputs
 from topology.cluster.launchers import Launch, find_launch
-from topology.export.binding import HCA_VARIABLE, Binding, binding
+from topology.export.binding import Binding, binding
 from topology.host.detection import view_of
 from topology.host.visibility import LOST, runtime_of, visible_on
 from topology.model.cabling import match_names
@@ -18,6 +18,7 @@ from topology.model.errors import IncompleteError, TopologyError, warn
 from topology.model.host import Host, Process
 from topology.model.names import name_some, printable
 from topology.model.ranks import device_id
+from topology.routing.nics import HCA_VARIABLE
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 from topology.system.live import LiveSystem
 from topology.vendors import vendor_named

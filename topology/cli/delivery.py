@@ -46,6 +46,9 @@ def write(result: Topology, args: argparse.Namespace, deadline: Deadline) -> Non
         if _is_named_pipe(args.out) or (isinstance(error, MissingFigureError) and not is_stream(args.out)):
             keep(result, args)  # `export` can then finish the work, without another run of the job
         raise
+    for measurement in result.measurements:
+        for note in measurement.notes:
+            say(note)
     if args.out != "-":
         gpus = sum(len(host.layout.gpus) for host in result.hosts)
         say(f"wrote {args.out}: {counted(len(result.hosts), 'host')}, {counted(gpus, 'GPU')}")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from topology.cli import delivery, inputs
+from topology.cli import delivery, inputs, numbers
 from topology.cli.messages import Status
 from topology.cluster.launchers import Launch, as_rank, find_launch
 from topology.host.build import View
@@ -23,6 +23,8 @@ from topology.system.live import LiveSystem
 _PROBE_SHARE_ALONE = 0.9
 _PROBE_SHARE_IN_JOB = 0.6
 _GRACE_S = 0.4  # after SIGTERM; mpirun sends SIGKILL a second later
+_GRACE_MEASURING_S = 0.8  # a dead rank shows only once it has missed a few beats
+_DEFAULT_BUDGET_S = 120
 
 
 def _seconds(text: str) -> float:
@@ -48,6 +50,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     inputs.add_fabric(parser)
     inputs.add_assume(parser)
+    add = parser.add_argument_group("measuring").add_argument
+    add("--measure", action="store_true", help="also time the GPUs, links and collectives; needs torch or Paddle")
+    add("--budget", type=_seconds, metavar="S", help=f"the time for the readings (default: {_DEFAULT_BUDGET_S})")
+    add("--mesh", type=numbers.named_counts, metavar="AXES", help="time collectives along these axes, as in dp=4,tp=8")
     add = parser.add_argument_group("under a launcher").add_argument
     add("--solo", action="store_true", help="describe this rank alone, for a later `merge`")
     add("--gather", choices=("auto", "torch", "paddle", "mpi", "dir"), default="auto", help="how ranks meet")
@@ -57,12 +63,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def _stopped_by_sigterm(deadline: Deadline) -> Iterator[None]:
+def _stopped_by_sigterm(deadline: Deadline, grace_s: float) -> Iterator[None]:
     """Let SIGTERM bring the deadline forward.
 
     Launchers end the survivors of a dead rank this way, and they should still say who is missing.
     """
-    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop(_GRACE_S))
+    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop(grace_s))
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     try:
@@ -79,13 +85,17 @@ def run(args: argparse.Namespace) -> None:
     args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
     gathering = launch if launch and launch.world_size > 1 and not args.solo else None
     _check_arguments(args, leads=not gathering or gathering.rank == 0)
-    with _stopped_by_sigterm(deadline):
+    with _stopped_by_sigterm(deadline, _GRACE_MEASURING_S if args.measure else _GRACE_S):
         probe_deadline = deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)
         own = as_rank(_view(args, probe_deadline), launch)
         if gathering:
             _gather(args, gathering, own, deadline)
             return
         result = _finish(args, [own])
+        if args.measure:
+            from topology.cli.measuring import measure_alone
+
+            result = measure_alone(args, result, deadline)
         if any(host.problems for host in result.hosts):
             delivery.keep(result, args)
             require_complete(result.replace(world_size=None))  # the other ranks were not asked for
@@ -98,6 +108,9 @@ def run(args: argparse.Namespace) -> None:
 def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
     """Refuse now what would otherwise fail after all the waiting. `leads` says that this process will merge."""
     inputs.assumptions(args)
+    if not args.measure and (args.budget or args.mesh):
+        raise TopologyError(f"{'--budget' if args.budget else '--mesh'} needs --measure")
+    args.budget = args.budget or _DEFAULT_BUDGET_S
     if leads and args.fabric and not os.path.exists(args.fabric):
         raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
     may_write = leads or args.write_on == "all"
@@ -139,6 +152,11 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
     (host,) = own.hosts
     one_file = args.write_on == "first" or args.out == "-"
     channel = choose_channel(args.gather, launch, host.named)
+    sequel = None
+    if args.measure:
+        from topology.cli.measuring import request
+
+        sequel = request(args, launch)
     job = Job(
         launch,
         own,
@@ -148,6 +166,7 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
         deadline=deadline,
         unique=launch.has_job_id or bool(args.job_id) or channel != "dir",
         has_deputy=not one_file and not is_stream(args.out),
+        sequel=sequel,
     )
     beside_output = "." if is_stream(args.out) else os.path.dirname(args.out)
     folder = Path(args.gather_dir or beside_output)
@@ -160,7 +179,7 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
                 folder,
                 name,
                 keep=lambda result: delivery.keep(result, args),
-                tick=lambda whom: status.update(f"rank {launch.rank} is waiting for {whom}"),
+                tick=status.update,
             )
     except IncompleteError as error:
         own_problems = [str(problem) for problem in host.problems if problem.message not in str(error)]

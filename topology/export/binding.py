@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.devices import Gpu, Nic
+from topology.model.devices import Gpu
 from topology.model.document import Topology
 from topology.model.errors import warn
 from topology.model.host import Host
 from topology.model.ranges import format_ranges
-from topology.routing.nics import NicChoice, assigned_nics
+from topology.routing.nics import HCA_VARIABLE, NicChoice, assigned_nics, is_named_hca
 from topology.routing.paths import rank_index
 from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
 
-HCA_VARIABLE = "NCCL_IB_HCA"
 _MOST_HCAS = 32  # that it takes
 
 
@@ -142,17 +141,9 @@ def _hcas_of_host(host: Host) -> list[str]:
     """
     working = host.layout.derive(NicChoice).working
     nics = [nic for nic in host.nics if nic.id in working]
-    if len(nics) > _MOST_HCAS or not all(_is_named_hca(nic) and nic.active for nic in nics):
+    if len(nics) > _MOST_HCAS or not all(is_named_hca(nic) and nic.active for nic in nics):
         return []
     if any(nic.lacks for nic in nics) or any(nic.lacks == "device_node" for nic in host.nics):
         # A container, whose neighbours on the host may see other NICs.
         return []
     return [nic.id for nic in nics]
-
-
-def _is_named_hca(nic: Nic) -> bool:
-    """Whether a NIC is an InfiniBand or RoCE device whose id is its real name, the only one that NCCL knows."""
-    if not nic.rdma or nic.network not in ("infiniband", "roce", None):
-        return False
-    is_stand_in = nic.id in (nic.pci, nic.interface) or nic.id.removeprefix("nic").isdigit()
-    return not is_stand_in

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from topology.model.measurements import End, Flow, Measurement
 
+PASSING_SHARE = 0.85
+"""Of its peers' rate, what a device must reach at least once. Healthy GPUs of one host differ by 5% and more."""
 _NEAR_THE_BEST = 0.8  # a flow below this share of a device's best was held up by something else
 _MAD_TO_SIGMA = 1.48
 _SIGMAS_OF_NOISE = 3

@@ -17,6 +17,8 @@ from topology.routing.host_routes import Routes
 from topology.routing.nic_roles import fastest_class, nic_roles
 from topology.routing.route_kinds import distance
 
+HCA_VARIABLE = "NCCL_IB_HCA"
+
 
 class Remoteness(NamedTuple):
     """How far a NIC is from a GPU; lower is nearer. The NUMA node decides between routes of one kind."""
@@ -155,3 +157,11 @@ def _widest_stripe(nics: Sequence[Nic]) -> list[Nic]:
         if slowest * len(stripe) > widest_gbit_s:
             widest, widest_gbit_s = stripe, slowest * len(stripe)
     return widest
+
+
+def is_named_hca(nic: Nic) -> bool:
+    """Whether a NIC is an InfiniBand or RoCE device whose id is its real name, the only one that NCCL knows."""
+    if not nic.rdma or nic.network not in ("infiniband", "roce", None):
+        return False
+    is_stand_in = nic.id in (nic.pci, nic.interface) or nic.id.removeprefix("nic").isdigit()
+    return not is_stand_in

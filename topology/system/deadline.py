@@ -38,6 +38,11 @@ class Deadline:
         self._end = min(self._end, time.monotonic() + grace_s)
         self.stopped = True
 
+    def renew(self) -> None:
+        """Allow the whole time again from now, unless `stop` was called."""
+        if not self.stopped:
+            self._end = time.monotonic() + self.seconds
+
     def share(self, fraction: float) -> "Deadline":
         """An earlier limit, so that a step that hangs leaves time to report it."""
         return Deadline(self.remaining_s * fraction, self)

@@ -89,6 +89,13 @@ class GuestProfile(NamedTuple):
     memory_gib: float
 
 
+class Activity(NamedTuple):
+    """How much a GPU is in use: the share of the last moment in which it ran kernels, and the memory that is taken."""
+
+    busy_percent: int
+    used_bytes: int
+
+
 def _never(_: object) -> bool:
     return False
 
@@ -113,6 +120,7 @@ class Vendor(VendorFacts):
         partitions_have_peer_access: Whether two partitions of a GPU reach each other through its memory. If not,
             their traffic is copied through the host.
         switch_reduces: Whether the switch between GPUs of this architecture can add up their data (NCCL's NVLS).
+        activity: Asks a machine how much one of its GPUs is in use, without opening it. None if it cannot tell.
         health: Gives its health rules.
         sheet: The lines that `specs` adds for one of its GPUs, with units in their keys.
     """
@@ -129,6 +137,7 @@ class Vendor(VendorFacts):
     guest_profile: Callable[[str], GuestProfile | None] | None = None
     partitions_have_peer_access: bool = False
     switch_reduces: Callable[[str | None], bool] = _never
+    activity: "Callable[[System, Gpu], Activity | None] | None" = None
     health: "Callable[[], HealthRules] | None" = None
     sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
 

@@ -51,7 +51,7 @@ def gather(
 ) -> None:
     """Gather over a channel until the result is delivered. Failing that, give what was learnt to `keep`, and raise.
 
-    `name` tells this gathering from others in the same folder. `tick` is told whom the rank waits for.
+    `name` tells this gathering from others in the same folder. `tick` is told what the rank is doing.
     """
     launch = job.launch
     key = f"gputopo-{digest(name, launch.job, launch.world_size)}"
@@ -69,8 +69,8 @@ def gather(
             exchange(store, job, progress)
 
     def while_waiting() -> None:
-        tick(state.whom)
-        if not state.informed:
+        tick(state.doing or f"rank {launch.rank} is waiting for {state.whom}")
+        if not state.informed and not state.doing:
             roll_call.tick()
         if channel == "dir" and launch.rank != 0 and watch.is_new():
             state.broken = f"rank 0 cannot write in {folder.absolute()}: {watch.reason()}"
@@ -108,10 +108,12 @@ def _first_awaited(channel: str, launch: Launch) -> str:
 
 def _cause(job: Job, state: State, channel: str, folder: Path, watch: NoticeWatch) -> str:
     """Why the gathering did not end, and what may mend it."""
-    if state.broken and channel == "dir":
+    if state.broken and channel == "dir" and not state.doing:
         return state.broken
     if job.deadline.stopped:
-        return "stopped by a signal while waiting"
+        return f"stopped by a signal while {'measuring' if state.doing else 'waiting'}"
+    if state.doing:
+        return f"lost while measuring ({state.broken or f'no answer within {job.deadline.seconds:g} s'})"
     if state.broken:
         return f"the {channel} channel broke, as it does when rank 0 is gone ({state.broken})"
     cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"

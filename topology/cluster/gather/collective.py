@@ -1,10 +1,12 @@
 """Gathering over a group that has an all-gather."""
 
 import json
+from collections.abc import Callable
 from typing import Protocol
 
-from topology.cluster.gather.job import rejoin, split
+from topology.cluster.gather.job import error_fields, error_in, rejoin, split
 from topology.model.document import Topology
+from topology.model.errors import TopologyError
 
 
 class Group(Protocol):
@@ -29,3 +31,17 @@ def gather_documents(group: Group, own: Topology) -> list[Topology]:
     for rank, (its_key, its_rest) in enumerate(messages):
         documents.append(rejoin(its_key, layouts[sender_of[its_key]], its_rest, rank))
     return documents
+
+
+def share_invitation(group: Group, invite: Callable[[], bytes]) -> bytes:
+    """What `invite` gives on rank 0, on every rank. If it raises there, so does every rank."""
+    message = {}
+    if group.rank == 0:
+        try:
+            message = {"invitation": invite().decode()}
+        except TopologyError as error:
+            message = error_fields(error)
+    message = json.loads(group.all_gather(json.dumps(message).encode())[0])
+    if "error" in message:
+        raise error_in(message)
+    return str(message["invitation"]).encode()

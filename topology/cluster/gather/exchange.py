@@ -3,7 +3,8 @@
 1. Rank 0 puts a fresh nonce under `call`. Every other key starts with it.
 2. Each rank claims `rank-N` with its description and a nonce of its own.
 3. Rank 0 echoes that nonce under `echo-N`. Only then does the rank know that the call is not a stale one.
-4. Rank 0 keeps `status` and `result` up to date, until they are final.
+4. Rank 0 keeps `status` and `result` up to date, until they are final. A sequel starts from an invitation in
+   `status`.
 5. One rank for each destination writes the file. Every rank puts `done-N`, and rank 0 leaves last.
 
 The second rank of each destination is its writer's deputy. It too keeps what was learnt, for the partial file.
@@ -17,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from topology.cluster.gather.job import Job, Progress, error_fields, error_in, rejoin, split
+from topology.cluster.gather.job import Job, Progress, Sequel, error_fields, error_in, rejoin, split
 from topology.cluster.gather.stores import Store
 from topology.cluster.merge import merge
 from topology.model.document import Topology, require_complete
@@ -115,6 +116,8 @@ class _Leader(_Rank):
         try:
             self._collect()
             result = self.job.finish(list(self._documents.values()))
+            if self.job.sequel:
+                result = self._lead(self.job.sequel, result)
         except TopologyError as error:
             self.put("status", final=True, **error_fields(error))
             self._await_others(set())
@@ -128,6 +131,14 @@ class _Leader(_Rank):
             self._leave(error_fields(error))
             raise
         self._leave({"error": None})
+
+    def _lead(self, sequel: Sequel, merged: Topology) -> Topology:
+        invitation = sequel.invite(merged)
+        self.put("status", invitation=invitation.decode())
+        result = sequel.lead(merged, invitation, self.progress)
+        if result.problems != merged.problems:
+            self._writers.clear()  # a rank that is lost would be waited for in vain
+        return result
 
     def _leave(self, outcome: dict[str, Any]) -> None:
         self.put("done-0", **outcome)
@@ -281,7 +292,11 @@ class _Follower(_Rank):
         last_heard = time.monotonic()
         polls = _polls(self.job.launch.world_size)
         while not (status := self.get("status")).get("final"):
-            if status and status != last:
+            if "invitation" in status and self.job.sequel:
+                if status != last:
+                    self.job.sequel.follow(status["invitation"].encode(), self.progress, keeps_snapshots)
+                    last = status
+            elif status and status != last:
                 self.progress.waiting(status["waiting"])
                 is_new = keeps_snapshots and status["snapshot"] != last.get("snapshot")
                 if is_new and (snapshot := self.store.get(f"{self.call}.snapshot")):

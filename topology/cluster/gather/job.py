@@ -20,6 +20,9 @@ class Progress(Protocol):
     def waiting(self, whom: str) -> None:
         """Note whom this rank now waits for, in words for a message."""
 
+    def doing(self, what: str) -> None:
+        """Note that the job has moved on to a new step, for which it has its whole time-out again."""
+
     def learnt(self, document: bytes) -> None:
         """The best partial result, as rank 0 has merged it."""
 
@@ -28,6 +31,19 @@ class Progress(Protocol):
 
     def keep_nothing(self) -> None:
         """This rank has no partial result to write: its file is written, or is another rank's task."""
+
+
+class Sequel(Protocol):
+    """What the ranks do together once their documents are merged, and before the result is written."""
+
+    def invite(self, t: Topology) -> bytes:
+        """On rank 0: what the others need to take part."""
+
+    def lead(self, t: Topology, invitation: bytes, progress: Progress) -> Topology:
+        """On rank 0: the new result. It has more problems than `t` if ranks were lost."""
+
+    def follow(self, invitation: bytes, progress: Progress, keeps_readings: bool) -> bytes:
+        """On every other rank: take part. With `keeps_readings`, each newer result is learnt, and the last returned."""
 
 
 class ChannelError(Exception):
@@ -70,6 +86,7 @@ class Job:
         deadline: When to give up.
         unique: Whether it is certain that no other job is using the same store.
         has_deputy: Whether a second rank of this destination keeps what was learnt, in case its writer is killed.
+        sequel: What the ranks do between merging and writing, if anything.
     """
 
     launch: Launch
@@ -80,6 +97,7 @@ class Job:
     deadline: Deadline
     unique: bool = True
     has_deputy: bool = False
+    sequel: Sequel | None = None
 
 
 def digest(*parts: object) -> str:

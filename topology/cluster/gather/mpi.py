@@ -4,12 +4,13 @@ from array import array
 from itertools import accumulate, pairwise
 from typing import Any
 
-from topology.cluster.gather.collective import Group, gather_documents
-from topology.cluster.gather.job import Job, Progress, foreign_errors
-from topology.model.document import require_complete
-from topology.model.errors import TopologyError
+from topology.cluster.gather.collective import Group, gather_documents, share_invitation
+from topology.cluster.gather.job import Job, Progress, Sequel, foreign_errors
+from topology.model.document import Topology, require_complete
+from topology.model.errors import IncompleteError, TopologyError
+from topology.model.names import name_some
 from topology.model.ranks import name_ranks
-from topology.model.storage import dumps
+from topology.model.storage import dumps, loads
 
 
 class MpiGroup:
@@ -40,19 +41,35 @@ def exchange_over_mpi(job: Job, progress: Progress) -> None:
         if group.size != job.launch.world_size:  # mpi4py was built for another MPI than the launcher's
             raise TopologyError(f"mpi4py sees {group.size} of {job.launch.world_size} ranks; use --gather dir")
         _exchange(group, job, progress)
+    except _RanksLostError:
+        raise  # ending MPI would wait for them
     except TopologyError:
         MPI.Finalize()
         raise
     MPI.Finalize()
 
 
+class _RanksLostError(IncompleteError):
+    """Ranks were lost in the sequel, so no further call of MPI would return."""
+
+
+def _after_sequel(sequel: Sequel, group: Group, merged: Topology, progress: Progress) -> Topology:
+    invitation = share_invitation(group, lambda: sequel.invite(merged))
+    if group.rank == 0:
+        return sequel.lead(merged, invitation, progress)
+    progress.learnt(dumps(merged).encode())
+    return loads(sequel.follow(invitation, progress, keeps_readings=True), "the measured document")
+
+
 def _exchange(group: Group, job: Job, progress: Progress) -> None:
-    result = job.finish(gather_documents(group, job.own))
+    merged = result = job.finish(gather_documents(group, job.own))
     destinations = group.all_gather(job.destination.encode())
     writers: dict[bytes, int] = {}
     for rank, destination in enumerate(destinations):
         writers.setdefault(destination, rank)
     writer = writers[job.destination.encode()]
+    if job.sequel:
+        result = _after_sequel(job.sequel, group, merged, progress)
     failure = ""
     if writer == group.rank:
         progress.learnt(dumps(result).encode())  # which is kept if the writing hangs
@@ -66,6 +83,8 @@ def _exchange(group: Group, job: Job, progress: Progress) -> None:
         progress.learnt(dumps(result).encode())
     else:
         progress.keep_nothing()
+    if result.problems != merged.problems:
+        raise _RanksLostError(f"incomplete: {name_some([str(problem) for problem in result.problems], 3)}")
     progress.waiting(f"{name_ranks(sorted(set(writers.values())))} (not all confirmed writing the file)")
     failures = group.all_gather(failure.encode())
     if failures[writer]:

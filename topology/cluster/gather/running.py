@@ -40,6 +40,8 @@ class _TensorGroup:
 class _TorchGroup(_TensorGroup):
     """A process group of torch.distributed. The NCCL backend carries only tensors that are on the GPU."""
 
+    library = "torch"
+
     def __init__(self, group: Any) -> None:
         self._torch = sys.modules["torch"]
         self._group = group
@@ -58,6 +60,8 @@ class _TorchGroup(_TensorGroup):
 class _PaddleGroup(_TensorGroup):
     """A process group of paddle.distributed."""
 
+    library = "paddle"
+
     def __init__(self, group: Any) -> None:
         self._paddle = sys.modules["paddle"]
         self._group = group
@@ -73,13 +77,16 @@ class _PaddleGroup(_TensorGroup):
         return [piece.numpy().tobytes() for piece in pieces]
 
 
-def _find_group(group: Any) -> Group:
+def find_group(group: Any, caller: str) -> Group:
     """Adapt a group, or for None the running job. Only libraries that the program has imported are looked at."""
     library = type(group).__module__.partition(".")[0]
     for name, adapter in (("torch", _TorchGroup), ("paddle", _PaddleGroup)):
         distributed = sys.modules.get(f"{name}.distributed")
         if library == name:
-            return adapter(group)
+            members = adapter(group)
+            if members.rank < 0:
+                raise TopologyError("this process is not a member of the group")
+            return members
         if group is None and distributed and distributed.is_initialized():
             return adapter(None)
     mpi = sys.modules.get("mpi4py.MPI")
@@ -87,7 +94,7 @@ def _find_group(group: Any) -> Group:
         return MpiGroup(group or mpi.COMM_WORLD)
     if mpi and group is None and mpi.Is_initialized():
         return MpiGroup(mpi.COMM_WORLD)
-    raise TopologyError("gather needs a running group of torch.distributed, paddle.distributed or mpi4py")
+    raise TopologyError(f"{caller} needs a running group of torch.distributed, paddle.distributed or mpi4py")
 
 
 def _chosen_device() -> tuple[int, ...] | None:
@@ -134,9 +141,7 @@ def gather(
         >>> [host.name for host in cluster.hosts], cluster.world_size
         (['node1'], 1)
     """
-    members = _find_group(group)
-    if members.rank < 0:
-        raise TopologyError("this process is not a member of the group")
+    members = find_group(group, "gather")
     launched = find_launch(os.environ) or Launch("plain", 0, 1)
     launch = launched._replace(
         rank=members.rank, world_size=members.size, selected=_chosen_device() or launched.selected

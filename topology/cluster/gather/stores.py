@@ -1,4 +1,4 @@
-"""Key-value stores that a job already has. None of their calls waits for another rank."""
+"""Key-value stores that a job already has. None of the calls of a `Store` waits for another rank."""
 
 import base64
 import errno
@@ -144,6 +144,16 @@ class TcpStore:
         """The key's value, or None if it has none yet."""
         if not self._store.add(f"{self._prefix}/{key}/set", 0):
             return None
+        return self.wait_for(key)
+
+    @foreign_errors()
+    def count(self, key: str, more: int) -> int:
+        """Add to a counter, which starts at 0, and return its new value."""
+        return int(self._store.add(f"{self._prefix}/{key}/count", more))
+
+    @foreign_errors()
+    def wait_for(self, key: str) -> bytes:
+        """The key's value. This call alone waits, until there is one or the store's time-out has passed."""
         packed = self._store.get(f"{self._prefix}/{key}")
         if packed.startswith(_PIECES.encode()):
             _, *piece_keys = packed.decode().split()

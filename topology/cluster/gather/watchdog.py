@@ -28,6 +28,7 @@ class State:
 
     Attributes:
         whom: Whom it waits for, in words for a message.
+        doing: The step that the job is at, once the ranks have met and gone on to a sequel.
         document: The partial result that this rank should keep, if any.
         informed: Whether it has heard from rank 0 who is there.
         writer: The other rank that writes this rank's file.
@@ -37,6 +38,7 @@ class State:
     """
 
     whom: str
+    doing: str | None = None
     document: bytes | None = None
     informed: bool = False
     writer: int | None = None
@@ -48,8 +50,9 @@ class State:
 class _Reporter:
     """The child's `Progress`: it sends each event to the parent, as a line of JSON."""
 
-    def __init__(self, pipe: int) -> None:
+    def __init__(self, pipe: int, deadline: Deadline) -> None:
         self._pipe = os.fdopen(pipe, "w")
+        self._deadline = deadline  # the child's own copy
         self._whom = ""
 
     def send(self, **event: object) -> None:
@@ -61,6 +64,11 @@ class _Reporter:
         if whom != self._whom:
             self._whom = whom
             self.send(whom=whom)
+
+    def doing(self, what: str) -> None:
+        """Send the new step, which renews the deadline."""
+        self._deadline.renew()
+        self.send(doing=what)
 
     def learnt(self, document: bytes) -> None:
         """Send the best partial result."""
@@ -82,7 +90,7 @@ def supervise(work: Callable[[Progress], None], state: State, deadline: Deadline
     child = os.fork()
     if child == 0:
         os.close(reading)
-        _run_child(work, _Reporter(writing))
+        _run_child(work, _Reporter(writing, deadline))
     os.close(writing)
     try:
         _listen(reading, state, deadline, tick)
@@ -92,12 +100,17 @@ def supervise(work: Callable[[Progress], None], state: State, deadline: Deadline
         os.waitpid(child, 0 if state.ended else os.WNOHANG)  # a child that is stuck may be slow to die
 
 
+def die_with_parent() -> None:
+    """Have Linux kill this process when its parent ends: a killed rank must not go on."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def _run_child(work: Callable[[Progress], None], reporter: _Reporter) -> NoReturn:
     try:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)  # the parent answers for both
-        with suppress(OSError, AttributeError):
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # a killed rank must not go on
+        die_with_parent()
         try:
             work(reporter)
             reporter.send(ended=True)
@@ -129,17 +142,20 @@ def _listen(pipe: int, state: State, deadline: Deadline, tick: Callable[[], None
         if b"\n" in chunk:
             *lines, pending = pending.split(b"\n")
             for line in lines:
-                _apply(json.loads(line), state)
+                _apply(json.loads(line), state, deadline)
         if state.ended:
             return
 
 
-def _apply(event: dict[str, Any], state: State) -> None:
+def _apply(event: dict[str, Any], state: State, deadline: Deadline) -> None:
     if "bug" in event:
         raise RuntimeError(f"in the gathering process:\n{event['bug']}")
     if "document" in event:
         state.document = event["document"].encode() if event["document"] else None
         state.informed = True
+    if "doing" in event:
+        state.doing = event["doing"]
+        deadline.renew()
     if "error" in event:
         state.error = error_in(event)
     state.whom = event.get("whom", state.whom)

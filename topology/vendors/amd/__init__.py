@@ -49,6 +49,7 @@ AMD = Vendor(
         add_up=True,
     ),
     partitions_have_peer_access=True,
+    activity=deferred(f"{__name__}.activity:activity"),
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),
 )

@@ -83,6 +83,7 @@ NVIDIA = Vendor(
     ),
     guest_profile=vgpu.guest_profile,
     switch_reduces=_has_nvls,
+    activity=deferred(f"{__name__}.activity:activity"),
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),
 )

@@ -1,0 +1,98 @@
+"""The stage that times collectives: on which groups, and at which sizes."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+
+from topology.measuring.bench import Bench, Timing, UnsupportedError
+from topology.measuring.gpu_pairs import ends_by_host
+from topology.model.measurements import Sweep
+
+OPS = ("all_reduce", "all_gather", "all_to_all", "sendrecv")
+_SIZES = 8
+_SMALLEST_BYTES = 1 << 10
+_ELEMENT_BYTES = 4
+_PILOT_GROWTH = 16
+_PILOT_SHARE = 0.01  # of an operation's time: a call this long shows the rate well enough
+_SWEEP_SHARE = 0.8
+_CALLS_AT_LARGEST = 5.5  # a warm-up and two samples, and the smaller sizes, which together take less than it
+_SHORTEST_SAMPLE_S = 0.005
+_MOST_CALLS = 20
+
+Groups = list[list[int]]
+"""Groups that run at once, each as positions among the ends."""
+
+
+def usual_groups(bench: Bench) -> dict[str, Groups]:
+    """The whole job; each host; and each rail, which is the first rank of every host, the second, and so on."""
+    hosts = list(ends_by_host(bench).values())
+    rails = [[end for end in ends if end is not None] for ends in zip_longest(*hosts)]
+    if len(hosts) == 1:
+        return {"host": hosts}
+    if len(rails) == 1:
+        return {"job": rails}
+    return {"job": [list(range(len(bench.ends)))], "host": hosts, "rail": rails}
+
+
+def time_collectives(bench: Bench, groups_by_name: Mapping[str, Groups]) -> Iterator[Sweep]:
+    """Time each operation on each set of groups. With too little time, all-reduce on the first set is what stays."""
+    sets = {name: [group for group in groups if len(group) > 1] for name, groups in groups_by_name.items()}
+    jobs = [(name, op) for name, groups in sets.items() if groups for op in OPS]
+    for done, (name, op) in enumerate(jobs):
+        # The first on each set also connects it.
+        share = min(1, (2 if op == OPS[0] else 1) / (len(jobs) - done))
+        with bench.stage(f"{op} on {name}", share):
+            try:
+                times = _sweep(bench, op, sets[name])
+            except UnsupportedError as error:
+                bench.notes.append(f"{op} on {name}: dropped, since {error}")
+            else:
+                yield Sweep(op=op, on=name, groups=tuple(map(tuple, sets[name])), times=times)
+
+
+def _sweep(bench: Bench, op: str, groups: Groups) -> tuple[tuple[int, float], ...]:
+    smallest = max(_SMALLEST_BYTES, 1 << (_ELEMENT_BYTES * max(map(len, groups)) - 1).bit_length())
+    pilots = _pilots(bench, op, groups, smallest)
+    latency_s = pilots[smallest]
+    pilot_bytes = max(pilots)
+    seconds_per_byte = max(pilots[pilot_bytes] - latency_s, pilots[pilot_bytes] / 2) / pilot_bytes
+
+    bench.step(_SIZES * _CALLS_AT_LARGEST * latency_s)
+    spare_s = _SWEEP_SHARE * min(bench.left_s, bench.longest_step_s) - _SIZES * _CALLS_AT_LARGEST * latency_s / 2
+    largest = min(bench.probes.most_bytes, spare_s / _CALLS_AT_LARGEST / seconds_per_byte)
+    sizes = _sizes(smallest, largest)
+    timings = []
+    for size in sizes:
+        call_s = latency_s + size * seconds_per_byte
+        sample_s = min(_SHORTEST_SAMPLE_S, bench.left_s / (10 * _SIZES))
+        calls = min(_MOST_CALLS, max(1, int(sample_s / call_s)))
+        timings.append(Timing(size, calls, samples=3 if 30 * call_s < bench.left_s else 2))
+    times_us = bench.probes.time_collective(op, groups, timings)
+    return tuple((size, float(f"{time_us:.4g}")) for size, time_us in zip(sizes, times_us))
+
+
+def _pilots(bench: Bench, op: str, groups: Groups, smallest: int) -> dict[int, float]:
+    """The seconds of single calls at growing sizes, until one is long enough to show the links' rate."""
+    pilots: dict[int, float] = {}
+    size, last_s = smallest, 0.0
+    long_enough_s = _PILOT_SHARE * bench.left_s
+    while len(pilots) < 2 or (last_s < max(long_enough_s, 3 * pilots[smallest]) and size <= bench.probes.most_bytes):
+        if len(pilots) >= 2 and 2 * _PILOT_GROWTH * last_s > bench.left_s / 2:
+            break
+        bench.step(2 * last_s)
+        (time_us,) = bench.probes.time_collective(op, groups, [Timing(size)])
+        pilots[size] = last_s = time_us / 1e6
+        size *= _PILOT_GROWTH
+    return pilots
+
+
+def _sizes(smallest: int, largest: float) -> list[int]:
+    """About eight powers of two, spread evenly on a logarithmic axis."""
+    low = int(math.log2(smallest))
+    high = int(math.log2(max(smallest, largest)))
+    return sorted({1 << round(low + (high - low) * step / (_SIZES - 1)) for step in range(_SIZES)})
+
+
+def groups_of_ends(groups: Iterable[Sequence[int]], end_of: Mapping[int, int]) -> Groups:
+    """Groups of ranks as groups of ends. One with a rank that takes no part is left out."""
+    return [[end_of[rank] for rank in group] for group in groups if all(rank in end_of for rank in group)]

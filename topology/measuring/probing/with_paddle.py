@@ -1,0 +1,145 @@
+"""The probes' device and communicators in Paddle.
+
+Groups are made from a store, not by `new_group`, which every rank would have to call for every pair.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import paddle
+from paddle.base import core
+
+from topology.measuring.probing.library import Tensor
+
+_IDS_FOR_A_GROUP = 4  # its own, and three for `pass_on`
+_NCCL_GROUP = "ProcessGroupNCCL"  # which only a build for GPUs has
+
+
+def has_gpu_backend() -> bool:
+    """Whether Paddle was built with NCCL, or with RCCL, which it calls by the same name."""
+    return hasattr(core, _NCCL_GROUP)
+
+
+def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
+    """Paddle's TCP store."""
+    ranks_to_wait_for = 0
+    return core.TCPStore(address, port, serve, ranks_to_wait_for, round(timeout_s) + 1)
+
+
+def open_device(gpu: int | None) -> "_Cpu":
+    """The GPU at this position among the visible ones, or the CPU."""
+    paddle.set_device("cpu" if gpu is None else f"gpu:{gpu}")
+    return _Cpu() if gpu is None else _Gpu()
+
+
+class _Gloo:
+    def __init__(self, create: Callable[[int], Any], rank: int, size: int) -> None:
+        self._create = create
+        self._group = create(0)
+        self._rank, self._size = rank, size
+        self._next, self._previous = (rank + 1) % size, (rank - 1) % size
+        self._lanes: list[Any] = []
+        self._sender = ThreadPoolExecutor(1)
+
+    def all_reduce(self, buffer: Tensor) -> None:
+        self._group.all_reduce(buffer, core.ReduceOp.SUM, True).wait()
+
+    def all_gather(self, whole: Tensor, piece: Tensor) -> None:
+        self._group.all_gather_into_tensor(whole, piece, True).wait()
+
+    def all_to_all(self, received: Tensor, sent: Tensor) -> None:
+        self._group.all_to_all_tensor(received, sent, True).wait()
+
+    def pass_on(self, received: Tensor, sent: Tensor) -> None:
+        """Paddle's gloo blocks in each call, and matches a group's calls by their order. So two groups are used."""
+        self._lanes = self._lanes or [self._create(number) for number in range(1, _IDS_FOR_A_GROUP)]
+        sending = self._sender.submit(self._lane_from(self._rank).send, sent, self._next, True)
+        self._lane_from(self._previous).recv(received, self._previous, True).wait()
+        sending.result().wait()
+
+    def _lane_from(self, sender: int) -> Any:
+        """Neighbours send in different groups. In a ring of odd size, that takes a third for the last member."""
+        return self._lanes[2 if sender == self._size - 1 else sender % 2]
+
+    def send(self, buffer: Tensor, peer: int) -> None:
+        self._group.send(buffer, peer, True).wait()
+
+    def receive(self, buffer: Tensor, peer: int) -> None:
+        self._group.recv(buffer, peer, True).wait()
+
+    def close(self) -> None:
+        self._sender.shutdown()
+        del self._group, self._lanes
+
+
+class _Nccl(_Gloo):
+    def pass_on(self, received: Tensor, sent: Tensor) -> None:
+        """NCCL runs a send and a receive at once only in one group call, which an uneven all-to-all is."""
+        from_each = [len(received) if member == self._previous else 0 for member in range(self._size)]
+        to_each = [len(sent) if member == self._next else 0 for member in range(self._size)]
+        self._group.all_to_all_single(received, sent, from_each, to_each, True).wait()
+
+    def close(self) -> None:
+        if hasattr(self._group, "shutdown"):  # from Paddle 3.1
+            self._group.shutdown()
+        super().close()
+
+
+class _Cpu:
+    backend = "gloo"
+    unsupported: tuple[str, ...] = ("all_to_all",)
+
+    def synchronize(self) -> None:
+        pass
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def versions(self) -> dict[str, str]:
+        return {"paddle": paddle.__version__}
+
+    def buffer(self, elements: int, on_host: bool = False) -> Tensor:
+        return paddle.zeros([elements], dtype="float32")
+
+    def copy(self, target: Tensor, source: Tensor) -> None:
+        target.copy_(source, False)
+
+    def matmul_dtype(self) -> str:
+        return "bf16"
+
+    def matmul(self, m: int, n: int, k: int) -> Callable[[], object]:
+        dtype = "bfloat16" if self.matmul_dtype() == "bf16" else "float16"
+        x, w = (paddle.randn(shape).astype(dtype) for shape in ([m, k], [n, k]))
+        return lambda: paddle.matmul(x, w, transpose_y=True)
+
+    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
+        first_id = number * _IDS_FOR_A_GROUP
+        return _Gloo(lambda lane: core.ProcessGroupGloo.create(store, rank, size, first_id + lane), rank, size)
+
+
+class _Gpu(_Cpu):
+    backend = "nccl"
+    unsupported = ()
+
+    def synchronize(self) -> None:
+        paddle.device.synchronize()
+
+    def free_bytes(self) -> int | None:
+        """Paddle does not say what other processes hold, so half is left to them."""
+        return int(paddle.device.cuda.get_device_properties().total_memory) // 2
+
+    def versions(self) -> dict[str, str]:
+        return super().versions() | {"nccl": str(paddle.version.nccl())}
+
+    def buffer(self, elements: int, on_host: bool = False) -> Tensor:
+        zeros = super().buffer(elements)
+        return zeros.pin_memory() if on_host else zeros
+
+    def matmul_dtype(self) -> str:
+        return "bf16" if paddle.amp.is_bfloat16_supported() else "fp16"
+
+    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
+        first_id = number * _IDS_FOR_A_GROUP
+        group_type = getattr(core, _NCCL_GROUP)
+        return _Nccl(lambda lane: group_type.create(store, rank, size, first_id + lane), rank, size)
