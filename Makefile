@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Paddle 2.6, whose rule-based tuner still reads a cluster, cannot share an environment with Paddle 3.
 PADDLE2 := $(VENV)-paddle2
 
-.PHONY: demo test test-all lint accept schemas benchmarks clean
+.PHONY: demo test test-all lint accept hardware-check schemas benchmarks clean
 
 demo: $(VENV)/.base
 	@echo "== This machine"
@@ -32,9 +32,16 @@ accept: $(VENV)/.base
 	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus
 	for check in limits matmul tiles collectives; do $(BIN)/python ../shared/acceptance/accept.py $$check || exit 1; done
 
-benchmarks: $(VENV)/.dev
+# For whoever has a GPU. It installs torch's build for NVIDIA, unless the environment has a torch already.
+hardware-check: $(VENV)/.base
+	$(BIN)/python -c 'import torch' 2>/dev/null || $(PIP) torch
+	$(BIN)/python -m benchmarks.hardware_check build/hardware-check
+
+# The labs build networks of namespaces, for which they need root, iproute2 and a quiet machine.
+benchmarks: $(VENV)/.full
 	$(PIP) scipy matplotlib
-	for name in startup scale planning fit_matmul fit_collectives; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in startup scale planning fit_matmul fit_collectives measuring; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in flat slow-host two-leaves killed-rank; do $(BIN)/python ../shared/acceptance/lab.py $$name || exit 1; done
 
 schemas: $(VENV)/.base
 	$(BIN)/gputopo schema >schemas/gputopo-2.json

@@ -5,6 +5,7 @@ import pytest
 import topology
 from tests.support.fakes import SHARED, Fakes, gputopo
 from tests.support.jobs import Jobs
+from tests.support.machines import H100
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +17,16 @@ def fakes(tmp_path_factory):
 def jobs():
     with Jobs() as running:
         yield running.isolate()
+
+
+@pytest.fixture
+def hosts(fakes, tmp_path):
+    """The folder and the environment of each of two made-up hosts, for tests/support/launchers.py."""
+    found = {}
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        found[tmp_path / name] = fakes.environment(H100.but(serial=name), GPUTOPO_HOSTNAME=name, POD_IP="127.0.0.1")
+    return found
 
 
 @pytest.fixture

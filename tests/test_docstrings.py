@@ -22,7 +22,7 @@ for module, names in EXPORTS.items():
     PUBLIC |= {name: getattr(import_module(module), name) for name in names.split()}
 
 FILES = sorted((ROOT / "topology").rglob("*.py"))
-NEED_TORCH = ("topology.cluster.gather.running", "topology.export.meshes")
+NEED_TORCH = ("topology.cluster.gather.running", "topology.export.meshes", "topology.measuring.running")
 
 
 def modules_with_examples():

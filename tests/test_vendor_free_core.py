@@ -33,6 +33,8 @@ KEPT_IN_FILE = {
     "sources/fabric/kubernetes.py": "nvidia blocks_are_nvlink",
     "cluster/gather/running.py": "cuda",
     "export/meshes.py": "cuda",
+    "measuring/probing/with_torch.py": "cuda version.hip",
+    "measuring/probing/with_paddle.py": "cuda",
     "hardware/cpus.py": "AuthenticAMD",
 }
 

@@ -6,7 +6,7 @@ from topology.model.errors import TopologyError
 
 def test_a_constant_is_read_from_the_data():
     assert constant("links_through_a_cpu") == 2.6
-    assert constant("calibration_far_below") == 1 / 3
+    assert constant("measured_far_below") == 0.5
 
 
 @pytest.mark.parametrize(

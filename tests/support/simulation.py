@@ -83,17 +83,18 @@ class Simulation:
 
     def rates(self, pairs):
         routes = [self.links(*pair) for pair in pairs]
+        alone = {pair: self.alone(*pair) for pair in pairs}
         load = Counter()
         for pair, connections in zip(pairs, routes):
             for connection in connections:
                 for link in connection:
-                    load[link] += self.alone(*pair) / len(connections)
+                    load[link] += alone[pair] / len(connections)
         capacity = self.nic_gbyte_s * (1 if self.channels else self.uplink or 1)
         rates = []
         for pair, connections in zip(pairs, routes):
             crowd = max((load[link] / capacity for connection in connections for link in connection), default=0)
-            share = self.nic_gbyte_s / crowd if self.channels and crowd else self.alone(*pair) / max(1, crowd)
-            rates.append(min(self.alone(*pair), share))
+            share = self.nic_gbyte_s / crowd if self.channels and crowd else alone[pair] / max(1, crowd)
+            rates.append(min(alone[pair], share))
         return rates
 
     def time_flows(self, transfers, reconnect, with_latency):
@@ -111,11 +112,21 @@ class Simulation:
         return flows
 
     def collective_us(self, op, groups, size):
-        """Every operation is a ring here, at nine tenths of its slowest step's rate."""
-        steps = [(a, b) for group in groups for a, b in zip(group, [*group[1:], group[0]])]
+        """Every operation is a ring on each rail here, at nine tenths of the slowest step's rate."""
+        steps, stripes = [], []
+        for group in groups:
+            by_host = {}
+            for end in group:
+                by_host.setdefault(self.ends[end].host, []).append(end)
+            rails = list(zip(*by_host.values()))
+            for ring, count in [*((rail, len(rails)) for rail in rails), *((own, 1) for own in by_host.values())]:
+                if len(ring) > 1:
+                    steps += zip(ring, [*ring[1:], ring[0]])
+                    stripes += [count] * len(ring)
+        gbyte_s = min(rate * count for rate, count in zip(self.rates(steps), stripes))
         ranks = max(map(len, groups))
         moved = {"all_reduce": 2 * (ranks - 1) / ranks, "sendrecv": 1}.get(op, (ranks - 1) / ranks)
-        return 20 + size * moved / (0.9 * min(self.rates(steps)) * 1000)
+        return 20 + size * moved / (0.9 * gbyte_s * 1000)
 
     def time_collective(self, op, groups, timings):
         assert not self.pinned or len({end.host for end in self.ends}) == 1

@@ -148,7 +148,7 @@ def multiply(
     """Describe a cluster of copies of one real host, each with made-up UUIDs and GUIDs of its own.
 
     Args:
-        t: A document whose first host is the one to copy. Its calibrations are kept; its fabric is not.
+        t: A document whose first host is the one to copy. Its calibrations are kept; its fabric and readings are not.
         hosts: The number of copies. They are named as by `synthesize`.
         nvlink_domain_hosts: How many consecutive copies share an NVLink domain.
         fabric: "rail" or "leaf-spine", as for `synthesize`. With None, the network is taken to be non-blocking.
@@ -219,6 +219,7 @@ def _copy(pattern: Host, name: str, domain: str | None) -> Host:
     gpu_states = {}
     for gpu, gpu_state in pattern.gpu_states.items():
         gpu_states[gpu] = gpu_state.replace(
+            readings=None,
             uuid=_made_up(gpu_state.uuid, name),
             hive=_made_up(gpu_state.hive, name),
             partition_uuids=tuple(_made_up(uuid, name) for uuid in gpu_state.partition_uuids),

@@ -19,11 +19,14 @@ def with_measurement(t: Topology, new: Measurement, gpus: Mapping[tuple[str, str
         is_same_kind = old.backend == new.backend and (new.backend != COPIES or old.tool == new.tool)
         if not (is_same_kind and all((end.host, end.gpu) in devices for end in old.ends)):
             kept.append(old)
+    return with_gpu_readings(with_measured_fabric(t.replace(measurements=oldest_first([*kept, new]))), gpus)
 
+
+def with_gpu_readings(t: Topology, gpus: Mapping[tuple[str, str], GpuReadings]) -> Topology:
+    """The document with these readings, by host and GPU, in place of those GPUs' earlier ones."""
     hosts = {host.name: host for host in t.hosts}
     for (name, gpu), readings in gpus.items():
         states = hosts[name].gpu_states
         state = states.get(gpu, GpuState()).replace(readings=readings)
         hosts[name] = hosts[name].replace(gpu_states=states | {gpu: state})
-    measured = with_measured_fabric(t.replace(measurements=oldest_first([*kept, new])))
-    return with_hosts(measured, hosts.values())
+    return with_hosts(t, hosts.values())

@@ -34,6 +34,7 @@ class _InterNode(NamedTuple):
 
     gbyte_s: float
     latency_us: float
+    timed: bool = False
 
 
 def _sample_hosts(t: Topology) -> list[list[Rank]]:
@@ -141,7 +142,7 @@ def _inter_node(t: Topology) -> _InterNode:
     gbyte_s = profile.egress_each.gbyte_s if profile.islands > 1 else profile.ring.gbyte_s
     one_of_each_host = list(last_rank_by_host.values())
     latency_us = collective_time_us(t, "sendrecv", 0, (one_of_each_host[0], one_of_each_host[-1]))
-    return _InterNode(gbyte_s, latency_us)
+    return _InterNode(gbyte_s, latency_us, timed=profile.backend is not None)
 
 
 def _inter_node_of_lone_host(t: Topology) -> _InterNode:
@@ -166,6 +167,16 @@ def _communication_efficiency(profile: GroupProfile) -> float:
     return local.efficiency
 
 
+def _measured_efficiencies(t: Topology, devices: list[Limits]) -> tuple[float | None, float | None]:
+    """The slowest timed GPU's memory bandwidth and matmul rate, as shares of the peaks that are exported."""
+    states = (t.host(rank.host).gpu_states.get(rank.gpu) for rank in t.ranks)
+    readings = [state.readings for state in states if state and state.readings]
+    memory_gbyte_s = min((found.memory_gbyte_s for found in readings if found.memory_gbyte_s), default=0)
+    tflops = min((found.tflops for found in readings if found.tflops), default=0)
+    peak_gbyte_s = min(device.memory_gbyte_s or 0 for device in devices)
+    return round(memory_gbyte_s / peak_gbyte_s, 3) or None, round(tflops / devices[0].best_tflops("fp16"), 3) or None
+
+
 def _has_sharp(t: Topology) -> bool:
     """Whether the network is known, and all its switches can reduce."""
     if not t.fabric or not t.fabric.switches:
@@ -174,7 +185,7 @@ def _has_sharp(t: Topology) -> bool:
 
 
 def cluster_info(t: Topology) -> dict[str, Any]:
-    """Describe the cluster to TensorRT-LLM. The efficiencies are those that our cost models fitted.
+    """Describe the cluster to TensorRT-LLM. The efficiencies are measured, or else those that our models fitted.
 
     Args:
         t: The cluster.
@@ -199,7 +210,7 @@ def cluster_info(t: Topology) -> dict[str, Any]:
     for ranks in hosts:
         profile = _profile(t, [rank.index for rank in ranks])
         profiles.append(profile)
-        intra_node_rates.append(_intra_node_gbyte_s(t, ranks, profile))
+        intra_node_rates.append(profile.ring.gbyte_s if profile.timed else _intra_node_gbyte_s(t, ranks, profile))
 
     if len(devices) > 1 or len(set(intra_node_rates)) > 1:
         names = name_some([device.name for device in devices])
@@ -208,6 +219,15 @@ def cluster_info(t: Topology) -> dict[str, Any]:
         raise MissingFigureError("a GPU's memory size or bandwidth is unknown; GPUTOPO_CATALOGUE can add it")
 
     inter_node = _inter_node(t)
+    # TensorRT-LLM has one efficiency for all links. Beside a measured rate it must be 1, so the others take it in.
+    efficiencies = [_communication_efficiency(profile) for profile in profiles]
+    efficiency = min(efficiencies)
+    if inter_node.timed or any(profile.timed for profile in profiles):
+        intra_node_rates = [rate * own for rate, own in zip(intra_node_rates, efficiencies)]
+        if not inter_node.timed:
+            inter_node = inter_node._replace(gbyte_s=inter_node.gbyte_s * parameters_of(profiles[0])[1].efficiency)
+        efficiency = 1.0
+    memory_efficiency, math_efficiency = _measured_efficiencies(t, devices)
     arch = architecture(devices[0].arch)
     matmul = library.parameters_of(arch.generation if arch else "")
     return {
@@ -221,9 +241,9 @@ def cluster_info(t: Topology) -> dict[str, Any]:
         "memory_bw": int(min(device.memory_gbyte_s or 0 for device in devices)),
         "memory_budget_per_device": min(device.memory_bytes or 0 for device in devices) // 2**30,
         "math_throughput": _math_throughput(devices),
-        "memory_efficiency": matmul.memory_efficiency,
-        "math_efficiency": round(matmul.compute_efficiency / (1 + matmul.throttle), 3),
-        "communication_efficiency": min(_communication_efficiency(profile) for profile in profiles),
+        "memory_efficiency": memory_efficiency or matmul.memory_efficiency,
+        "math_efficiency": math_efficiency or round(matmul.compute_efficiency / (1 + matmul.throttle), 3),
+        "communication_efficiency": efficiency,
     }
 
 

@@ -93,13 +93,17 @@ def _machine_links(t: Topology, ranks: list[Rank], places: list[Place]) -> Itera
 def _link(t: Topology, source: int, target: int, places: list[Place]) -> str:
     """One entry of "links". It is formatted by hand, because a file can have millions."""
     path = _best_path(t, places[source], places[target])
-    gbyte_s = require_bandwidth(path, places[source], places[target])
-    latency_ms = (path.latency_us or _LEAST_LATENCY_US) / 1000  # the unit that Paddle documents
-    link_type = _GPU_LINK_TYPE if over_gpu_links(path.kind) else _TYPES.get(path.kind or "", _OTHER_TYPE)
+    # A way may have been timed though no evidence shows it.
+    kind = path.kind or ("PCIE" if places[source].host is places[target].host else "NET")
+    gbyte_s = path.measured_gbyte_s or require_bandwidth(path, places[source], places[target])
+    latency_ms = (
+        path.measured_latency_us or path.latency_us or _LEAST_LATENCY_US
+    ) / 1000  # the unit that Paddle documents
+    link_type = _GPU_LINK_TYPE if over_gpu_links(kind) else _TYPES.get(kind, _OTHER_TYPE)
     # Paddle sums `hop` over all pairs of a group, so any value but 0 makes the latency grow with the group's square.
     return (
         f'\n  {{"source_global_id":{source},"target_global_id":{target},"type":"{link_type}",'
-        f'"bandwidth":{gbyte_s:g},"latency":{latency_ms:g},"hop":0,"kind":"{path.kind}"}}'
+        f'"bandwidth":{gbyte_s:g},"latency":{latency_ms:g},"hop":0,"kind":"{kind}"}}'
     )
 
 
@@ -107,7 +111,7 @@ def _best_path(t: Topology, a: Place, b: Place) -> Path:
     """The direct path or, where that leaves the GPUs' own links, one that other GPUs relay if it is no slower."""
     paths = t.derive(Paths)
     direct = paths.between(a, b)
-    if a.host is not b.host or over_gpu_links(direct.kind):
+    if a.host is not b.host or over_gpu_links(direct.kind) or direct.measured_gbyte_s:
         return direct
     relayed = paths.between(a, b, relay=True)
     is_no_slower = (relayed.bandwidth_gbyte_s or 0) >= (direct.bandwidth_gbyte_s or 0)
@@ -131,6 +135,7 @@ def write(t: Topology, path: FilePath, *, allow_incomplete: bool = False) -> Non
 
     The file has a device for each rank, and a link for each ordered pair of ranks. Memory is in GiB, compute rates
     in GFLOPS, bandwidths in 10^9 bytes a second in one direction, and latencies in milliseconds.
+    Where the document has measurements, they take the place of the labels' bandwidths and latencies.
 
     Args:
         t: The cluster.

@@ -2,7 +2,20 @@
 
 from collections.abc import Callable, Iterable
 
-from topology.health import boards, cabling, cohorts, identities, majority, nics, pcie, vendor_rules, versions
+from topology.health import (
+    boards,
+    cabling,
+    cohorts,
+    identities,
+    majority,
+    measured,
+    measured_cluster,
+    measured_gpus,
+    nics,
+    pcie,
+    vendor_rules,
+    versions,
+)
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
@@ -31,6 +44,13 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     majority.less_ram,
     cohorts.strays,
     versions.other_versions,
+    measured.slow_nics,
+    measured.slow_gpu_links,
+    measured_gpus.slow_gpus,
+    measured_gpus.all_gpus_slow,
+    measured_cluster.slow_links,
+    measured_cluster.slow_collectives,
+    measured_cluster.contradicted_fabric,
 )
 
 
@@ -53,6 +73,11 @@ _RULE_NAMES = (
     "wrong-rail",
     "other-version",
     "other-layout",
+    "measured-gpu",
+    "measured-link",
+    "measured-nic",
+    "measured-low",
+    "fabric-contradicted",
 )
 
 

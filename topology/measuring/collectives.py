@@ -6,9 +6,10 @@ from itertools import zip_longest
 
 from topology.measuring.bench import Bench, Timing, UnsupportedError
 from topology.measuring.gpu_pairs import ends_by_host
-from topology.model.measurements import Sweep
+from topology.model.measurements import Leaf, Sweep
 
-OPS = ("all_reduce", "all_gather", "all_to_all", "sendrecv")
+OPS = {"all_reduce": 3, "all_gather": 1, "all_to_all": 1, "sendrecv": 1}
+"""The operations and their shares of the time. The first matters most, moves most, and also connects the groups."""
 _SIZES = 8
 _SMALLEST_BYTES = 1 << 10
 _ELEMENT_BYTES = 4
@@ -23,24 +24,29 @@ Groups = list[list[int]]
 """Groups that run at once, each as positions among the ends."""
 
 
-def usual_groups(bench: Bench) -> dict[str, Groups]:
-    """The whole job; each host; and each rail, which is the first rank of every host, the second, and so on."""
-    hosts = list(ends_by_host(bench).values())
-    rails = [[end for end in ends if end is not None] for ends in zip_longest(*hosts)]
+def usual_groups(bench: Bench, leaves: Sequence[Leaf]) -> dict[str, Groups]:
+    """The whole job; each host; each rail; and each leaf, since that is where `place` will put a busy axis.
+
+    A rail is the first rank of every host, or the second, and so on.
+    """
+    by_host = ends_by_host(bench)
+    hosts = list(by_host.values())
     if len(hosts) == 1:
         return {"host": hosts}
-    if len(rails) == 1:
-        return {"job": rails}
-    return {"job": [list(range(len(bench.ends)))], "host": hosts, "rail": rails}
+    groups = {"job": [list(range(len(bench.ends)))], "host": hosts}
+    rails = [[end for end in ends if end is not None] for ends in zip_longest(*hosts)]
+    if len(rails) > 1:
+        groups["rail"] = rails
+    groups["leaf"] = [sorted(end for host in leaf.hosts for end in by_host[host]) for leaf in leaves]
+    return groups
 
 
 def time_collectives(bench: Bench, groups_by_name: Mapping[str, Groups]) -> Iterator[Sweep]:
-    """Time each operation on each set of groups. With too little time, all-reduce on the first set is what stays."""
+    """Time each operation on each set of groups. What one leaves of its time goes to the next."""
     sets = {name: [group for group in groups if len(group) > 1] for name, groups in groups_by_name.items()}
     jobs = [(name, op) for name, groups in sets.items() if groups for op in OPS]
     for done, (name, op) in enumerate(jobs):
-        # The first on each set also connects it.
-        share = min(1, (2 if op == OPS[0] else 1) / (len(jobs) - done))
+        share = OPS[op] / sum(OPS[later] for _, later in jobs[done:])
         with bench.stage(f"{op} on {name}", share):
             try:
                 times = _sweep(bench, op, sets[name])

@@ -55,11 +55,13 @@ class HostFlows:
         so_far = Measurement.model_construct(
             tool="", backend=self.bench.probes.backend, ends=tuple(self.bench.ends), rounds=tuple(self.bench.rounds)
         )
-        for side, reading in side_readings(self._t, so_far).items():
-            is_usual = reading.rate.best_gbyte_s >= FAST * reading.usual.gbyte_s
-            self._alone[side] = (
-                max(reading.usual.gbyte_s, FAST * reading.rate.gbyte_s) if is_usual else reading.rate.gbyte_s
-            )
+        readings = side_readings(self._t, so_far)
+        when_busy = median(reading.rate.typical_gbyte_s / reading.rate.gbyte_s for reading in readings.values())
+        for side, (rate, usual, _) in readings.items():
+            if rate.best_gbyte_s < FAST * usual.gbyte_s:
+                self._alone[side] = rate.typical_gbyte_s
+            else:
+                self._alone[side] = max(when_busy * usual.gbyte_s, FAST * rate.typical_gbyte_s)
 
     def alone_gbyte_s(self, flow: Flow) -> float:
         """What a flow would reach with no other traffic."""

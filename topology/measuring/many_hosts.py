@@ -8,38 +8,57 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from statistics import median
 
 from topology.measuring.host_flows import FAST, SLOWED, HostFlow, HostFlows, Partition
 from topology.measuring.pairing import far_apart
 from topology.measuring.rails import HostPair
+from topology.model.measurements import GLOO
 
 _STRIDE = 8  # one pair in so many hosts is under test, so that three quarters of them can fill the uplinks
 _SOME_SLOWED = 0.1  # the share of a round's flows that shows contention
 _UNDER_LOAD = 0.25  # the share that must have been slowed, for a fast flow to mean anything
 _SURE = 2  # net votes, since one flow may be lucky
-_TOO_SLOW_TO_TELL = 0.65  # a host this much slower than the others may not notice a full uplink
+_ROOM_TO_NOTICE = 1.8  # a host must be this much faster than a full uplink lets it be, or it may not notice one
+_CUT_OFF = 2
+_MOST_CHECKS = 3
 _MOST_ROUNDS = 160
 
 
 def find_leaves(network: HostFlows, guess: Partition) -> Partition:
     """The hosts by leaf, or all in one group where nothing held a flow up. The guess has set their order."""
     chance = random.Random(0)
-    speeds = network.speeds()
-    hosts = [host for host in network.hosts if speeds[host] >= _TOO_SLOW_TO_TELL]
-    first_looks = [network.run(far_apart(order)) for order in (hosts, chance.sample(hosts, len(hosts)))]
+    everyone = network.hosts
+    first_looks = [network.run(far_apart(order)) for order in (everyone, chance.sample(everyone, len(everyone)))]
     if all(_share_slowed(flows) < _SOME_SLOWED for flows in first_looks):
-        return [network.hosts]
+        return [everyone]
+    squeezed_to = median(flow.share for flows in first_looks for flow in flows if flow.share < SLOWED)
+    speeds = network.speeds()
+    hosts = [host for host in everyone if speeds[host] >= min(FAST, _ROOM_TO_NOTICE * squeezed_to)]
 
     runs = _runs_of_neighbours(network, hosts)
-    groups = _Groups(runs or [[host] for host in hosts])
-    for flows in first_looks:
-        groups.take_in(flows)
+    leaves = _searched(network, runs or [[host] for host in hosts], is_guessed=bool(runs), chance=chance)
+    # Flows that go one way fill an uplink only in part until its leaf is known, so what they found is tested again.
+    for _ in range(_MOST_CHECKS if network.bench.probes.backend == GLOO and not runs else 0):
+        again = _runs_of_neighbours(network, [host for leaf in leaves for host in chance.sample(leaf, len(leaf))])
+        if not again or sorted(map(sorted, again)) == sorted(map(sorted, leaves)):
+            break
+        leaves = _searched(network, again, is_guessed=True, chance=chance)
+    return _with_slow_hosts(leaves, everyone, trust_order=bool(runs))
+
+
+def _searched(network: HostFlows, known: Partition, is_guessed: bool, chance: random.Random) -> Partition:
+    """The groups, joined until all are known to be apart. In a guessed order, noise may have cut a few hosts off."""
+    groups = _Groups(known)
+    for number, (a, b) in enumerate(pairwise(known)):
+        if is_guessed and min(len(a), len(b)) <= _CUT_OFF:
+            groups.vote(number, number + 1, 1)
     for _ in range(_MOST_ROUNDS):
         pairs = groups.questions(chance)
         if not pairs:
             break
         groups.take_in(network.run(pairs))
-    return _with_slow_hosts(groups.partition(), network.hosts, trust_order=bool(runs))
+    return groups.partition()
 
 
 def _share_slowed(flows: Sequence[HostFlow]) -> float:
@@ -98,16 +117,17 @@ class _Groups:
             first, second = sorted(pair)
             a, b = self._group_of[first], self._group_of[second]
             if a != b and share < SLOWED:
-                self._vote(a, b, -1)
+                self.vote(a, b, -1)
             elif a != b and share >= FAST and under_load:
-                self._vote(a, b, 1)
+                self.vote(a, b, 1)
                 fast.append((first, second))
         for first, second in fast:
             a, b = self._group_of[first], self._group_of[second]
             if a != b and self._votes[a][b] >= _SURE:
                 self._join(a, b)
 
-    def _vote(self, a: int, b: int, votes: int) -> None:
+    def vote(self, a: int, b: int, votes: int) -> None:
+        """Add to the votes for two groups, which are numbered as they were first given."""
         self._votes[a][b] += votes
         self._votes[b][a] += votes
 
@@ -118,7 +138,7 @@ class _Groups:
         for other, votes in self._votes.pop(gone).items():
             del self._votes[other][gone]
             if other != kept:
-                self._vote(kept, other, votes)
+                self.vote(kept, other, votes)
 
     def questions(self, chance: random.Random) -> list[HostPair]:
         """The next round's pairs, or none if every two groups are known to be apart.

@@ -6,6 +6,7 @@ are tried again with ever less other traffic, and in the end with sound partners
 
 import random
 from collections import Counter, defaultdict
+from itertools import islice
 from statistics import median, quantiles
 
 from topology.measuring.bench import Bench, Pair
@@ -13,14 +14,13 @@ from topology.measuring.pairing import around_a_ring, side_by_side
 from topology.measuring.rails import Rails
 from topology.model.document import Topology
 from topology.model.measurements import Flow
-from topology.routing.flow_rates import PASSING_SHARE, Direction, unhindered
+from topology.routing.flow_rates import PASSING_SHARE, Direction, quiet_flows, unhindered
 from topology.routing.measured import LinkClass, class_of_outlet
 
 _LONE_ROUNDS = 2
 _TOP_OF = 50  # the best rate but for one in so many, which may be luck
-_HOSTS_PER_QUIET_FLOW = 32  # about one flow for each leaf, which no uplink holds up
-_QUIET_TRIES = 3
-_MOST_RETRIES = 32
+_QUIET_TRIES = 4
+_MOST_RETRIES = 64
 
 _EndSide = tuple[int, Direction]
 
@@ -35,13 +35,13 @@ def time_nics(bench: Bench, t: Topology, rails: Rails) -> None:
     trial.run_some_alone()
 
     flows_a_rail = max(trial.quiet_flows, len(rails.hosts) // 4)
+    suspects = trial.suspects()
     for _ in range(_MOST_RETRIES):
-        suspects = trial.suspects()
         if not suspects:
             return
-        pairs = trial.retry(suspects, flows_a_rail)
-        cleared = len(suspects) - len(trial.suspects())
-        if cleared < len(pairs):  # most failed again, so the load itself may be the cause
+        tried = trial.retry(suspects, flows_a_rail)
+        suspects = trial.suspects()
+        if len(tried.intersection(suspects)) > len(tried) / 2:  # most failed again, so the load may be the cause
             flows_a_rail = max(trial.quiet_flows, flows_a_rail // 2)
 
 
@@ -55,10 +55,10 @@ class _Trial:
         self._class_of = {
             end: class_of_outlet(t, bench.ends[end]) for ends in rails.on_rail.values() for end in ends.values()
         }
-        self.quiet_flows = max(1, len(rails.hosts) // _HOSTS_PER_QUIET_FLOW)
+        self.quiet_flows = quiet_flows(len(rails.hosts))
         self._best: dict[_EndSide, float] = defaultdict(float)
         self._lone: dict[LinkClass, list[float]] = defaultdict(list)
-        self._partners: dict[int, set[int]] = defaultdict(set)
+        self._meetings: Counter[Pair] = Counter()
         self._quiet_tries: Counter[_EndSide] = Counter()
 
     def run(self, pairs: list[Pair]) -> list[Flow]:
@@ -67,8 +67,7 @@ class _Trial:
         for flow in flows:
             for side in _sides(flow):
                 self._best[side] = max(self._best[side], flow.gbyte_s)
-            self._partners[flow.sender].add(flow.receiver)
-            self._partners[flow.receiver].add(flow.sender)
+            self._meetings.update([(flow.sender, flow.receiver), (flow.receiver, flow.sender)])
         return flows
 
     def run_some_alone(self) -> None:
@@ -98,48 +97,41 @@ class _Trial:
         self._random.shuffle(found)  # neighbours share an uplink, and should not be tried together
         return sorted(found, key=lambda side: self._quiet_tries[side])
 
-    def retry(self, suspects: list[_EndSide], flows_a_rail: int) -> list[Pair]:
-        """Try some of the suspects again, with at most so many flows on each rail."""
-        passed = self._passed()
+    def retry(self, suspects: list[_EndSide], flows_a_rail: int) -> set[_EndSide]:
+        """Try some of the suspects again, with at most so many flows on each rail, and return those."""
+        passed = sorted(self._passed())
         pairs = []
-        fair_tries = set()
+        in_quiet: set[int] = set()
         for ends in self._rails.on_rail.values():
             idle = set(ends.values())
             own = [side for side in suspects if side[0] in idle]
-            is_quiet = min(len(own), flows_a_rail) <= self.quiet_flows
-            # Two suspects can clear each other, but only a sound partner can show which of two is slow.
-            sound = [side for side in sorted(passed) if side[0] in idle]
+            sound = [side for side in passed if side[0] in idle]
             self._random.shuffle(sound)
-            is_last_word = is_quiet and len(own) <= len(sound) + 2
-            partners = sound + own if is_last_word else own + sound
-            for side, partner in self._matched(own, partners, idle)[:flows_a_rail]:
-                pairs.append((side[0], partner) if side[1] == "send" else (partner, side[0]))
-                if is_last_word:
-                    fair_tries.add(side[0])
-        for flow in self.run(pairs):
-            self._quiet_tries.update(side for side in _sides(flow) if side[0] in fair_tries)
-        return pairs
-
-    def _matched(self, own: list[_EndSide], partners: list[_EndSide], idle: set[int]) -> list[tuple[_EndSide, int]]:
-        """A partner for each suspect that can get one: the first that it has not met, or else the first."""
-        matches = []
-        for end, direction in own:
-            if end not in idle:
-                continue
-            met = None
-            for other, its_direction in partners:
-                if other == end or other not in idle or its_direction == direction:
-                    continue
-                if other not in self._partners[end]:
+            on_this_rail: list[Pair] = []
+            for side in own:
+                # Two suspects can clear each other in one flow, but only a sound partner shows which of two is slow.
+                has_choice = len(own) > 2 * flows_a_rail and not self._quiet_tries[side]
+                partner = self._partner(side, own + sound if has_choice else sound + own, idle)
+                if partner is not None:
+                    idle -= {side[0], partner}
+                    on_this_rail.append((side[0], partner) if side[1] == "send" else (partner, side[0]))
+                if len(on_this_rail) == flows_a_rail:
                     break
-                met = other if met is None else met
-            else:
-                if met is None:
-                    continue
-                other = met
-            idle -= {end, other}
-            matches.append(((end, direction), other))
-        return matches
+            pairs += on_this_rail
+            if len(on_this_rail) <= self.quiet_flows:
+                in_quiet.update(ends.values())
+        tried = {side for flow in self.run(pairs) for side in _sides(flow)}.intersection(suspects)
+        self._quiet_tries.update(side for side in tried if side[0] in in_quiet)
+        return tried
+
+    def _partner(self, side: _EndSide, candidates: list[_EndSide], idle: set[int]) -> int | None:
+        """An idle end for the other end of its flow. Of the first few, the one that it has met least."""
+        end, direction = side
+        if end not in idle:
+            return None
+        fitting = (other for other, its in candidates if its != direction and other != end and other in idle)
+        first_few = list(islice(fitting, _QUIET_TRIES))
+        return min(first_few, key=lambda other: self._meetings[end, other], default=None)
 
 
 def _sides(flow: Flow) -> tuple[_EndSide, _EndSide]:

@@ -63,7 +63,7 @@ class Schedule:
                 self._find_uplinks(rails)
         if not is_one_host:
             bench.probes.unpin()
-        for sweep in time_collectives(bench, usual_groups(bench) if groups is None else groups):
+        for sweep in time_collectives(bench, usual_groups(bench, self._leaves or ()) if groups is None else groups):
             self._sweeps.append(sweep)
 
     def _time_gpus(self) -> None:

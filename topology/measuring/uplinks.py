@@ -20,6 +20,7 @@ ROUNDS_TO_RATE = 8
 _CROSSING_ROUNDS = 6
 _FEWEST_CROSSING_ROUNDS = 3
 _BEYOND_COLLISIONS = 0.42  # benchmarks/measuring.py simulates both sides of this
+_LEAF_BEYOND_COLLISIONS = 0.3  # for one leaf among many, which may have been unlucky
 _STEADY_WITHIN = 0.04
 _STEADY_SHARE = 0.8  # of the readings
 _MOST_SLOWED_INSIDE = 0.15  # the share of flows inside the leaves that may be slow, if the leaves are right
@@ -88,7 +89,8 @@ def limited_leaves(network: HostFlows, leaves: Partition, rounds: Sequence[Round
                 if mean(own) < FAST:
                     totals_when_full[leaf].append(total_gbyte_s(flows))
 
-    is_low = any(mean(own) < _BEYOND_COLLISIONS and len(own) >= _FEWEST_CROSSING_ROUNDS for own in shares.values())
+    means = [mean(own) for own in shares.values() if len(own) >= _FEWEST_CROSSING_ROUNDS] or [1]
+    is_low = median(means) < _BEYOND_COLLISIONS or min(means) < _LEAF_BEYOND_COLLISIONS
     rates = uplink_rates(rounds, leaf_of)
     if not (is_low or _is_steady(totals_when_full)) or len(rates) < len(leaves):
         return ()

@@ -182,6 +182,19 @@ class GpuReadings(Record):
     from_host_gbyte_s: Positive | None = None
     to_host_gbyte_s: Positive | None = None
 
+    @property
+    def largest_matmul(self) -> tuple[int, int, int, float] | None:
+        """The one with the most arithmetic, which nothing else bounds."""
+        return max(self.matmuls, key=lambda timed: timed[0] * timed[1] * timed[2], default=None)
+
+    @property
+    def tflops(self) -> float | None:
+        """The rate of the largest matmul, in 10^12 operations a second."""
+        if not self.largest_matmul:
+            return None
+        m, n, k, time_us = self.largest_matmul
+        return 2 * m * n * k / time_us / 1e6
+
 
 class GpuState(Record):
     """What differs between a GPU and the one in the same slot of an alike host.

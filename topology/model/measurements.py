@@ -64,7 +64,7 @@ class Sweep(Record):
 
     Attributes:
         op: The operation, such as "all_reduce".
-        on: What the groups are: "host", "rail", "job", or the name of a mesh's axis.
+        on: What the groups are: "host", "rail", "leaf", "job", or the name of a mesh's axis.
         groups: Each group's members in their order, as positions in the measurement's `ends`.
         times: For each size in bytes, the microseconds that the slowest member took.
     """

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from topology.cluster.measured_fabric import is_of_the_network
 from topology.model.devices import Cpu, Gpu, Nic
 from topology.model.document import Topology
 from topology.model.host import Host
@@ -65,9 +66,15 @@ def headline(t: Topology) -> str:
 def network(t: Topology) -> str | None:
     """What joins the hosts, in one line. It is None for a lone host with no fabric."""
     parts = []
-    if t.fabric and t.fabric.switches:
+    if t.fabric and t.fabric.basis == "measured":
+        rates = sorted({(cable.rate_gbit_s or 0) for cable in t.fabric.cables})
+        uplinks = " to ".join(map(figure, dict.fromkeys((rates[0], rates[-1]))))
+        parts.append(f"{len(t.fabric.cables)} leaves, found by contention, with uplinks of {uplinks} Gbit/s")
+    elif t.fabric and t.fabric.switches:
         cables = sum(cable.count for cable in t.fabric.cables)
         parts.append(f"{counted(len(t.fabric.switches), 'switch')}, {counted(cables, 'cable')} between them")
+    elif any(found.leaves == () and is_of_the_network(t, found) for found in t.measurements):
+        parts.append("no shared uplink was seen; there may be one that these hosts cannot fill")
     elif len(t.hosts) > 1:
         parts.append("assumed to be one non-blocking switch (no fabric was given)")
 

@@ -17,6 +17,7 @@ from topology.model.names import natural_order, printable
 from topology.model.ranges import format_ranges
 from topology.render import summary
 from topology.render.plain import counted, figure, listed
+from topology.render.readings import describe_readings
 from topology.routing.host_routes import Route, Routes
 from topology.routing.route_kinds import distance, link_type_of_route
 
@@ -93,6 +94,10 @@ def print_summary(out: Console, t: Topology) -> None:
     if rest := groups[_MOST_GROUPS:]:
         hosts = sum(len(group.hosts) for group in rest)
         out.print(text(f"\n... and {counted(hosts, 'more host')} in {counted(len(rest), 'layout')}; see --host"))
+    if readings := describe_readings(t):
+        out.print()
+        out.print(text("Measured", "bold"))
+        print_pairs(out, readings)
 
 
 def _group_title(group: summary.Group) -> str:

@@ -13,6 +13,7 @@ from topology.model.measurements import End, Flow, Measurement
 PASSING_SHARE = 0.85
 """Of its peers' rate, what a device must reach at least once. Healthy GPUs of one host differ by 5% and more."""
 _NEAR_THE_BEST = 0.8  # a flow below this share of a device's best was held up by something else
+_HOSTS_ON_A_LEAF = 32
 _MAD_TO_SIGMA = 1.48
 _SIGMAS_OF_NOISE = 3
 
@@ -47,11 +48,13 @@ class Rate(NamedTuple):
 
     Attributes:
         gbyte_s: The rate of one flow alone.
+        typical_gbyte_s: That of a flow which no link holds up, though its hosts may be busy.
         best_gbyte_s: That of the fastest flow.
         latency_us: The time of a tiny message, if that was timed.
     """
 
     gbyte_s: float
+    typical_gbyte_s: float
     best_gbyte_s: float
     latency_us: float | None
 
@@ -63,6 +66,11 @@ class Usual(NamedTuple):
     noise: float
 
 
+def quiet_flows(hosts: int) -> int:
+    """How many flows may run on one rail with no uplink holding them up: about one for each leaf."""
+    return max(1, hosts // _HOSTS_ON_A_LEAF)
+
+
 def outlet_of(end: End) -> Outlet:
     """The outlet that a process used."""
     return Outlet(end.host, end.nics)
@@ -70,21 +78,33 @@ def outlet_of(end: End) -> Outlet:
 
 def unhindered(rates: Sequence[float]) -> float:
     """The median of the rates that are near the best. The best alone would be the luckiest of the noise."""
+    return median(_near_the_best(rates))
+
+
+def _near_the_best(rates: Sequence[float]) -> list[float]:
     least = _NEAR_THE_BEST * max(rates)
-    return median(rate for rate in rates if rate >= least)
+    return sorted(rate for rate in rates if rate >= least)
+
+
+def _upper_quartile(ascending: Sequence[float]) -> float:
+    return ascending[round(0.75 * (len(ascending) - 1))]
 
 
 def usual_of(rates: Sequence[float]) -> Usual:
-    """The usual one of like devices' rates. A few slow devices move neither of its figures."""
-    middle = median(rates)
-    deviation = median(abs(rate / middle - 1) for rate in rates)
+    """The usual one of like devices' rates. Slow devices move neither of its figures, while a quarter are sound."""
+    least = _NEAR_THE_BEST * _upper_quartile(sorted(rates))
+    sound = [rate for rate in rates if rate >= least]
+    middle = median(sound)
+    deviation = median(abs(rate / middle - 1) for rate in sound)
     return Usual(middle, _SIGMAS_OF_NOISE * _MAD_TO_SIGMA * deviation)
 
 
 def _rate_of(flows: Sequence[Flow]) -> Rate:
     rates = [flow.gbyte_s for flow in flows]
     latencies = [flow.latency_us for flow in flows if flow.latency_us]
-    return Rate(unhindered(rates), max(rates), median(latencies) if latencies else None)
+    near = _near_the_best(rates)
+    # Even flows that no link holds up compete for CPUs, so the faster ones say most about a flow alone.
+    return Rate(_upper_quartile(near), median(near), near[-1], median(latencies) if latencies else None)
 
 
 class FlowRates:

@@ -74,18 +74,25 @@ class _Row(NamedTuple):
         return round(self.size / max(1, self.elements * _TYPE_BYTES.get(self.dtype, 1)))
 
 
-def read_sweeps(path: FilePath, op_by_program: Mapping[str, str], op: str | None = None) -> list[Sweep]:
+def read_log(path: FilePath) -> list[Text]:
+    """A benchmark's log as plain text, or one for each process whose lines a launcher labelled."""
+    return texts(read_file(path, _MAX_LOG_BYTES), str(path))
+
+
+def sweeps_in(log: list[Text], op_by_program: Mapping[str, str], op: str | None = None) -> list[Sweep]:
     """The runs in a log.
 
     Args:
-        path: The log.
+        log: What `read_log` returns.
         op_by_program: The caller's name for the operation of each program, such as "all_to_all" for "alltoall".
         op: The operation, for a log whose rows fit several.
     """
-    sweeps = []
-    for text in texts(read_file(path, _MAX_LOG_BYTES), str(path)):
-        for run in _runs(text):
-            sweeps.append(_sweep(run, op_by_program, op))
+    return [_sweep(run, op_by_program, op) for text in log for run in _runs(text)]
+
+
+def read_sweeps(path: FilePath, op_by_program: Mapping[str, str], op: str | None = None) -> list[Sweep]:
+    """The runs in a file, which must have some."""
+    sweeps = sweeps_in(read_log(path), op_by_program, op)
     if not sweeps:
         raise TopologyError(f"{path}: holds no result rows of nccl-tests or rccl-tests")
     return sweeps

@@ -15,7 +15,9 @@ from topology.vendors.runtime import Runtime
 if TYPE_CHECKING:
     from topology.hardware.datasheets import Product
     from topology.model.devices import Gpu, Partition
+    from topology.sources.copy_logs import CopyLog
     from topology.sources.facts import Facts, GpuFacts, Pair
+    from topology.sources.text import Text
     from topology.system.interface import System
     from topology.vendors.health import HealthRules
     from topology.vendors.reading import Readers
@@ -121,6 +123,7 @@ class Vendor(VendorFacts):
             their traffic is copied through the host.
         switch_reduces: Whether the switch between GPUs of this architecture can add up their data (NCCL's NVLS).
         activity: Asks a machine how much one of its GPUs is in use, without opening it. None if it cannot tell.
+        read_copy_log: Reads the output of its own benchmarks of copies. It returns None for any other text.
         health: Gives its health rules.
         sheet: The lines that `specs` adds for one of its GPUs, with units in their keys.
     """
@@ -138,6 +141,7 @@ class Vendor(VendorFacts):
     partitions_have_peer_access: bool = False
     switch_reduces: Callable[[str | None], bool] = _never
     activity: "Callable[[System, Gpu], Activity | None] | None" = None
+    read_copy_log: "Callable[[Text], CopyLog | None] | None" = None
     health: "Callable[[], HealthRules] | None" = None
     sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
 

@@ -1,10 +1,11 @@
-"""Correcting the model with nccl-tests logs of the cluster itself."""
+"""Correcting the model with benchmark logs of the cluster itself."""
 
 import os
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from topology.cost.collectives.copy_logs import Comparison, copy_log_in, host_of_log, with_copy_log
 from topology.cost.collectives.groups import labels_alone, profiles_of
 from topology.cost.collectives.log_matching import Ratio, check_hardware, check_rate, ranks_of_log
 from topology.cost.collectives.operations import OPERATIONS, op_by_program
@@ -15,7 +16,10 @@ from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath
-from topology.sources.nccl_tests import Sweep, read_sweeps
+from topology.model.measurements import COPIES
+from topology.sources.copy_logs import CopyLog
+from topology.sources.nccl_tests import Sweep, read_log, sweeps_in
+from topology.sources.text import Text
 
 
 class Report(NamedTuple):
@@ -23,12 +27,14 @@ class Report(NamedTuple):
 
     Attributes:
         origin: The log's file.
-        op: Its operation.
+        op: Its operation, or "copies".
         ranks: How many ranks it ran on.
         hosts: How many hosts it ran on.
-        rows: How many sizes it timed.
-        before: The model's median error, in percent.
+        rows: How many sizes it timed, or how many copies.
+        before: The model's median error, in percent. None for copies.
         after: The same with the correction. Each size is predicted from the other sizes alone.
+        measured_gbyte_s: The bus bandwidth of its best large size, or the rate of its median copy between GPUs.
+        predicted_gbyte_s: The same by the links' labels, where they give it.
     """
 
     origin: str
@@ -36,20 +42,24 @@ class Report(NamedTuple):
     ranks: int
     hosts: int
     rows: int
-    before: float
-    after: float
+    before: float | None
+    after: float | None
+    measured_gbyte_s: float | None
+    predicted_gbyte_s: float | None
 
 
 def calibrate(t: Topology, *logs: FilePath, op: str | None = None, ranks: Sequence[int] | None = None) -> Topology:
     """Correct the collective model with logs of nccl-tests or rccl-tests that ran on this cluster.
 
     A correction applies to every group with the same operation, GPU and kinds of link. The links' rates stay.
+    The output of nvbandwidth or p2pBandwidthLatencyTest becomes a measurement of the one host that it ran on.
 
     Args:
         t: The cluster.
         *logs: The logs' paths.
         op: The logs' operation, where they do not show it themselves.
-        ranks: The indices of the ranks that they ran on, where they do not show them.
+        ranks: The indices of the ranks that they ran on, where they do not show them. For a benchmark of copies,
+            any one rank of its host will do.
 
     Returns:
         A copy of the document with the corrections. They replace earlier ones of the same kind of run.
@@ -80,16 +90,21 @@ def fit_logs(
     uncalibrated = labels_alone(t)
     runs: dict[Calibration, list[Ratio]] = {}  # runs of one kind are pooled
     reports = []
-    for sweep in _predicted_sweeps(logs, op):
+    for sweep in _runs_in(logs, op):
+        if isinstance(sweep, _Copies):
+            host = host_of_log(t, sweep.text, None if ranks is None else checked_group(t, ranks))
+            t, comparison = with_copy_log(t, host, sweep.log)
+            reports.append(_report_of_copies(sweep.log, comparison))
+            continue
         group = ranks_of_log(t, sweep) if ranks is None else checked_group(t, ranks)
         (plan,) = plans_of(uncalibrated, OPERATIONS[sweep.op], profiles_of(uncalibrated, [group]))
         check_hardware(sweep, plan)
         ratios = [Ratio(size, time_us / plan.time_us(size)) for size, time_us in sweep.rows]
-        check_rate(sweep, plan, ratios)
+        rates = Comparison(*check_rate(sweep, plan, ratios))
         neutral = neutral_calibration(plan.operation, plan.profile)
         runs.setdefault(neutral, []).extend(ratios)
-        reports.append(_report(sweep, neutral, ratios))
-    if not runs:
+        reports.append(_report(sweep, neutral, ratios, rates))
+    if not reports:
         raise TopologyError(f"no log is of an operation that is predicted: {', '.join(OPERATIONS)}")
 
     fresh = [_fitted(neutral, ratios) for neutral, ratios in runs.items()]
@@ -99,9 +114,22 @@ def fit_logs(
     return t.replace(calibrations=tuple(calibrations)), reports
 
 
-def _predicted_sweeps(logs: Iterable[FilePath], op: str | None) -> Iterator[Sweep]:
-    for log in logs:
-        for sweep in read_sweeps(log, op_by_program(), op):
+class _Copies(NamedTuple):
+    text: Text
+    log: CopyLog
+
+
+def _runs_in(logs: Iterable[FilePath], op: str | None) -> Iterator[Sweep | _Copies]:
+    for path in logs:
+        log = read_log(path)
+        copies = [_Copies(text, found) for text in log if (found := copy_log_in(text))]
+        sweeps = sweeps_in(log, op_by_program(), op)
+        if not copies and not sweeps:
+            raise TopologyError(
+                f"{path}: holds no result rows of nccl-tests or rccl-tests, nor of a benchmark of copies"
+            )
+        yield from copies
+        for sweep in sweeps:
             if sweep.op in OPERATIONS:
                 yield sweep
             else:
@@ -120,7 +148,7 @@ def _fitted(neutral: Calibration, ratios: Iterable[Ratio]) -> Calibration:
     return neutral.replace(factors=tuple(factors))
 
 
-def _report(sweep: Sweep, neutral: Calibration, ratios: list[Ratio]) -> Report:
+def _report(sweep: Sweep, neutral: Calibration, ratios: list[Ratio], rates: Comparison) -> Report:
     errors_before = []
     errors_after = []
     for ratio in ratios:
@@ -136,4 +164,11 @@ def _report(sweep: Sweep, neutral: Calibration, ratios: list[Ratio]) -> Report:
         rows=len(ratios),
         before=100 * statistics.median(errors_before),
         after=100 * statistics.median(errors_after),
+        measured_gbyte_s=rates.measured_gbyte_s,
+        predicted_gbyte_s=rates.predicted_gbyte_s,
     )
+
+
+def _report_of_copies(log: CopyLog, rates: Comparison) -> Report:
+    copies = len(log.pairs) + len(log.from_host) + len(log.to_host)
+    return Report(log.origin, COPIES, len(log.timed_gpus), 1, copies, None, None, *rates)

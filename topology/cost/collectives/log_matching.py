@@ -11,7 +11,7 @@ from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.sources.nccl_tests import Sweep
 
-_LARGE_BYTES = 16 << 20  # from here on a time says more of bandwidth than of latency
+LARGE_BYTES = 16 << 20  # from here on a time says more of bandwidth than of latency
 _LARGEST_SIZES_JUDGED = 3
 _NAMELESS = "Graphics Device"  # what drivers call a GPU that is newer than they are
 
@@ -67,34 +67,39 @@ def check_hardware(sweep: Sweep, plan: Plan) -> None:
     if not sweep.models:
         warn(f"{sweep.origin}: names no GPU, so it is taken on trust to be of this hardware")
     for model in sweep.models:
-        if profile.gpu and not _may_be(model, profile.gpu):
+        if profile.gpu and not may_be(model, profile.gpu):
             raise TopologyError(f"{sweep.origin}: is of other hardware: it ran on {model}, not on {profile.gpu}")
 
 
-def _may_be(logged_model: str, gpu: str) -> bool:
+def may_be(logged_model: str, gpu: str) -> bool:
+    """Whether a log's name for a GPU may be that of this product or model."""
     if _NAMELESS in logged_model or logged_model == gpu:
         return True
     product = identify(logged_model)
     return product is not None and product.key == gpu
 
 
-def check_rate(sweep: Sweep, plan: Plan, ratios: list[Ratio]) -> None:
-    """Warn of a log that is far slower than the links allow, and refuse one that is too fast to be theirs."""
+def check_rate(sweep: Sweep, plan: Plan, ratios: list[Ratio]) -> tuple[float, float]:
+    """The bus bandwidth of a log's best large size in GB/s, as measured and as predicted.
+
+    A log that is far slower than the links allow draws a warning, and one that is too fast to be theirs is refused.
+    """
     best = min(ratios[-_LARGEST_SIZES_JUDGED:], key=lambda ratio: ratio.factor)
-    if best.size_bytes < _LARGE_BYTES:
-        return
     bus_factor = plan.operation.bus_factor(plan.profile.ranks)
     expected_gbyte_s = best.size_bytes / plan.time_us(best.size_bytes) / 1000 * bus_factor
     reached_gbyte_s = expected_gbyte_s / best.factor
+    if best.size_bytes < LARGE_BYTES:
+        return reached_gbyte_s, expected_gbyte_s
     share_reached = 1 / best.factor
-    figures = f"{reached_gbyte_s:.3g} GB/s of bus bandwidth, where the links allow about {expected_gbyte_s:.3g}"
+    figures = f"measured {reached_gbyte_s:.3g} GB/s, predicted {expected_gbyte_s:.3g}"
 
-    if share_reached < constant("calibration_far_below"):
+    if share_reached < constant("measured_far_below"):
         cause = "Has NCCL fallen back to TCP? " if plan.profile.islands > 1 else ""
         reach = "It is stored as measured, and slows this operation on all groups with the same kinds of link"
         warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}{reach}")
     elif share_reached > constant("calibration_far_above") or reached_gbyte_s > _most_gbyte_s(plan):
-        raise TopologyError(f"{sweep.origin}: is of other hardware: it reached {figures}")
+        raise TopologyError(f"{sweep.origin}: is of other hardware: {figures}")
+    return reached_gbyte_s, expected_gbyte_s
 
 
 def _most_gbyte_s(plan: Plan) -> float:

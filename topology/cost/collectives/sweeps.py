@@ -15,6 +15,8 @@ from topology.routing.measured import stands_for_network
 
 # A reduce-scatter sends what an all-gather does, around the same ring.
 _STAND_INS = {"reduce_scatter": "all_gather"}
+_SHOWS_BANDWIDTH = 3  # times the smallest size's time
+_FADES_OVER = 64
 
 
 class TimedGroups(NamedTuple):
@@ -96,8 +98,13 @@ class Corrections:
     def nearest(self, operation: Operation, profile: GroupProfile) -> Calibration | None:
         """Of the sweeps over the same kinds of link, the correction of that which is nearest in ranks and hosts."""
         op = _STAND_INS.get(operation.name, operation.name)
-        runs = [correction.calibration for correction in self._by_op.get(op, ())]
-        return nearest_calibration(runs, op, profile)
+        corrections = self._by_op.get(op, [])
+        # Where the uplinks set the pace, a sweep says little of groups that stay below them, and the other way round.
+        as_high = [found for found in corrections if any(own.tiers == profile.tiers for own in found.profiles)]
+        for candidates in (as_high, corrections):
+            if nearest := nearest_calibration([found.calibration for found in candidates], op, profile):
+                return nearest
+        return None
 
 
 def nearest_calibration(runs: Iterable[Calibration], op: str, profile: GroupProfile) -> Calibration | None:
@@ -123,6 +130,8 @@ def _correction(sweep: Sweep, profiles: list[GroupProfile]) -> Correction:
     factors = []
     for size_bytes, time_us in sweep.times:
         factors.append((size_bytes, time_us / max(modelled_us(profile, size_bytes) for profile in distinct)))
-    largest_bytes, _ = sweep.times[-1]
+    (_, latency_us), (largest_bytes, longest_us) = sweep.times[0], sweep.times[-1]
+    if longest_us < _SHOWS_BANDWIDTH * latency_us:  # a sweep that was cut so short says nothing of large sizes
+        factors.append((_FADES_OVER * largest_bytes, 1.0))
     slowest = max(distinct, key=lambda profile: modelled_us(profile, largest_bytes))
     return Correction(neutral_calibration(operation, slowest).replace(factors=tuple(factors)), distinct)

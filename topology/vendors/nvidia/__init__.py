@@ -84,6 +84,7 @@ NVIDIA = Vendor(
     guest_profile=vgpu.guest_profile,
     switch_reduces=_has_nvls,
     activity=deferred(f"{__name__}.activity:activity"),
+    read_copy_log=deferred(f"{__name__}.copy_logs:read_copy_log"),
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),
 )
