@@ -14,6 +14,7 @@ from topology.routing.measured import Reading, class_of_pair, pair_readings, sid
 
 _LINK_ADVICE = "look for links that are down or count errors, and for a narrow PCIe slot; then measure again"
 _PARTNERS_TO_BLAME = 2
+_SURELY_HELD_UP = 0.7  # above this share of its peers' rate, a NIC that was not retried may just have been unlucky
 
 
 def is_slow(reading: Reading) -> bool:
@@ -64,6 +65,8 @@ def slow_nics(t: Topology) -> Iterator[Finding]:
                 evidence += f", with {_name(other)}; either end, or the way between them, may be the cause"
             elif len(sound) >= _PARTNERS_TO_BLAME:
                 evidence += f", with each of {len(sound)} sound partners"
+            elif worst.rate.best_gbyte_s > _SURELY_HELD_UP * worst.usual.gbyte_s:
+                continue
             else:
                 severity = "warning"
                 evidence += ", but was not tried with two sound partners on a quiet network"

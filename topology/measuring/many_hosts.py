@@ -21,7 +21,8 @@ _UNDER_LOAD = 0.25  # the share that must have been slowed, for a fast flow to m
 _SURE = 2  # net votes, since one flow may be lucky
 _ROOM_TO_NOTICE = 1.8  # a host must be this much faster than a full uplink lets it be, or it may not notice one
 _CUT_OFF = 2
-_MOST_CHECKS = 3
+_FEW_LEAVES = 6
+_MOST_CHECKS = 4
 _MOST_ROUNDS = 160
 
 
@@ -38,8 +39,10 @@ def find_leaves(network: HostFlows, guess: Partition) -> Partition:
 
     runs = _runs_of_neighbours(network, hosts)
     leaves = _searched(network, runs or [[host] for host in hosts], is_guessed=bool(runs), chance=chance)
-    # Flows that go one way fill an uplink only in part until its leaf is known, so what they found is tested again.
-    for _ in range(_MOST_CHECKS if network.bench.probes.backend == GLOO and not runs else 0):
+    # While the leaves are unknown, flows fill the uplinks only in part if they go one way, or if there are few leaves.
+    # What they found is then tested as a guess would be.
+    is_doubtful = leaves != runs and (network.bench.probes.backend == GLOO or len(leaves) <= _FEW_LEAVES)
+    for _ in range(_MOST_CHECKS if is_doubtful else 0):
         again = _runs_of_neighbours(network, [host for leaf in leaves for host in chance.sample(leaf, len(leaf))])
         if not again or sorted(map(sorted, again)) == sorted(map(sorted, leaves)):
             break
@@ -101,7 +104,7 @@ class _Groups:
     """Groups of hosts that share a leaf, and the votes on whether two groups do: fast flows less slowed ones."""
 
     def __init__(self, groups: Partition) -> None:
-        self._members = dict(enumerate(groups))
+        self._members = {number: list(group) for number, group in enumerate(groups)}
         self._group_of = {host: number for number, group in self._members.items() for host in group}
         self._votes: dict[int, Counter[int]] = defaultdict(Counter)
 

@@ -21,7 +21,9 @@ _CROSSING_ROUNDS = 6
 _FEWEST_CROSSING_ROUNDS = 3
 _BEYOND_COLLISIONS = 0.42  # benchmarks/measuring.py simulates both sides of this
 _LEAF_BEYOND_COLLISIONS = 0.3  # for one leaf among many, which may have been unlucky
-_STEADY_WITHIN = 0.04
+_STEADY_WITHIN = 0.06
+_LIKE_COLLISIONS = 0.56  # above this share, many connections collide evenly enough to look fairly steady
+_VERY_STEADY_WITHIN = 0.025
 _STEADY_SHARE = 0.8  # of the readings
 _MOST_SLOWED_INSIDE = 0.15  # the share of flows inside the leaves that may be slow, if the leaves are right
 
@@ -92,15 +94,16 @@ def limited_leaves(network: HostFlows, leaves: Partition, rounds: Sequence[Round
     means = [mean(own) for own in shares.values() if len(own) >= _FEWEST_CROSSING_ROUNDS] or [1]
     is_low = median(means) < _BEYOND_COLLISIONS or min(means) < _LEAF_BEYOND_COLLISIONS
     rates = uplink_rates(rounds, leaf_of)
-    if not (is_low or _is_steady(totals_when_full)) or len(rates) < len(leaves):
+    within = _STEADY_WITHIN if min(means) < _LIKE_COLLISIONS else _VERY_STEADY_WITHIN
+    if not (is_low or _is_steady(totals_when_full, within)) or len(rates) < len(leaves):
         return ()
     return tuple(Leaf(hosts=tuple(leaf), uplink_gbyte_s=float(f"{rates[n]:.4g}")) for n, leaf in enumerate(leaves))
 
 
-def _is_steady(totals: dict[int, list[float]]) -> bool:
+def _is_steady(totals: dict[int, list[float]], within: float) -> bool:
     """Whether full uplinks carried the same, time after time."""
     agreeing = []
     for own in totals.values():
         if len(own) >= _FEWEST_CROSSING_ROUNDS:
-            agreeing += [abs(total / median(own) - 1) <= _STEADY_WITHIN for total in own]
+            agreeing += [abs(total / median(own) - 1) <= within for total in own]
     return bool(agreeing) and mean(agreeing) >= _STEADY_SHARE

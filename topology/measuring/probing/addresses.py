@@ -38,6 +38,16 @@ def _bound_to(name: str) -> tuple[str, int] | None:
     return None
 
 
+def free_port_towards(address: str, port: int) -> tuple[str, int]:
+    """The address that this machine would send from, and a port that is free there. Nothing is sent."""
+    family, *_, server_address = min(socket.getaddrinfo(address, port, type=socket.SOCK_DGRAM))  # IPv4 first
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(server_address)
+        own = probe.getsockname()[0]
+    with socket.create_server((own, 0), family=family) as server:
+        return own, server.getsockname()[1]
+
+
 def interface_towards(address: str, port: int) -> str | None:
     """The interface whose IPv4 address this machine would send from. Nothing is sent."""
     with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from topology.cluster.gather.job import foreign_errors
 from topology.cluster.gather.stores import TcpStore
-from topology.measuring.probing.library import load_library
+from topology.measuring.probing.library import Store, load_library
 
 _SHORTEST_BEAT_S = 0.1
 _BEATS_A_SECOND = 2000  # of all the ranks together, which one server has to answer
@@ -30,15 +30,16 @@ class Board:
 
     Attributes:
         library: The library whose store it is.
-        raw: That library's own object, from which it makes groups.
+        for_groups: The store as that library takes it.
         store: The same, for bytes.
     """
 
     def __init__(self, invitation: Invitation, timeout_s: float, serve: bool = False) -> None:
         self.library = load_library(invitation.library)
         with foreign_errors():
-            self.raw = self.library.connect(invitation.address, invitation.port, serve, timeout_s)
-        self.store = TcpStore(self.raw, "measure")
+            raw = self.library.connect(invitation.address, invitation.port, serve, timeout_s)
+        self.for_groups = Store(raw, invitation.address, invitation.port)
+        self.store = TcpStore(raw, "measure")
 
     def put(self, key: str, message: object) -> None:
         """Put a message under a key, or replace it."""

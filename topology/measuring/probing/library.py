@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from topology.model.errors import TopologyError
 
@@ -12,6 +12,14 @@ ELEMENT_BYTES = 4
 LIBRARIES = ("torch", "paddle")
 
 Tensor = Any
+
+
+class Store(NamedTuple):
+    """A library's own key-value store, from which it makes groups, and where that is served."""
+
+    raw: Any
+    address: str
+    port: int
 
 
 class Communicator(Protocol):
@@ -71,7 +79,7 @@ class Device(Protocol):
     def matmul(self, m: int, n: int, k: int) -> Callable[[], object]:
         """A call that queues x[m,k] @ w[n,k]^T. The inputs are random: zeros draw less power, and so run faster."""
 
-    def communicator(self, store: Any, number: int, rank: int, size: int) -> Communicator:
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> Communicator:
         """Connect to the other members of the group that has this number."""
 
 

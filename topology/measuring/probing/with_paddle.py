@@ -3,6 +3,7 @@
 Groups are made from a store, not by `new_group`, which every rank would have to call for every pair.
 """
 
+import resource
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 import paddle
 from paddle.base import core
 
-from topology.measuring.probing.library import Tensor
+from topology.measuring.probing.addresses import free_port_towards
+from topology.measuring.probing.library import Store, Tensor
 
 _IDS_FOR_A_GROUP = 4  # its own, and three for `pass_on`
+_NO_TIMEOUT_S = 12 * 3600  # rank 0 keeps the time, and can name who is late
 _NCCL_GROUP = "ProcessGroupNCCL"  # which only a build for GPUs has
 
 
@@ -29,8 +32,26 @@ def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
 
 def open_device(gpu: int | None) -> "_Cpu":
     """The GPU at this position among the visible ones, or the CPU."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Paddle never closes a gloo group's sockets
     paddle.set_device("cpu" if gpu is None else f"gpu:{gpu}")
     return _Cpu() if gpu is None else _Gpu()
+
+
+def _gloo_group(store: Store, group_id: int, rank: int, size: int) -> Any:
+    """Paddle's gloo names its keys by rank alone, so that groups which share a store connect to each other's members.
+
+    The first member therefore serves a store for this group alone.
+    """
+    key = f"store-of-group/{group_id}"
+    if rank == 0:
+        address, port = free_port_towards(store.address, store.port)
+        own = connect(address, port, serve=True, timeout_s=_NO_TIMEOUT_S)
+        store.raw.set(key, f"{address} {port}")
+    else:
+        address, named_port = store.raw.get(key).decode().split()
+        own = connect(address, int(named_port), serve=False, timeout_s=_NO_TIMEOUT_S)
+    return core.ProcessGroupGloo.create(own, rank, size, group_id)
 
 
 class _Gloo:
@@ -113,9 +134,9 @@ class _Cpu:
         x, w = (paddle.randn(shape).astype(dtype) for shape in ([m, k], [n, k]))
         return lambda: paddle.matmul(x, w, transpose_y=True)
 
-    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
         first_id = number * _IDS_FOR_A_GROUP
-        return _Gloo(lambda lane: core.ProcessGroupGloo.create(store, rank, size, first_id + lane), rank, size)
+        return _Gloo(lambda lane: _gloo_group(store, first_id + lane, rank, size), rank, size)
 
 
 class _Gpu(_Cpu):
@@ -139,7 +160,7 @@ class _Gpu(_Cpu):
     def matmul_dtype(self) -> str:
         return "bf16" if paddle.amp.is_bfloat16_supported() else "fp16"
 
-    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
         first_id = number * _IDS_FOR_A_GROUP
         group_type = getattr(core, _NCCL_GROUP)
-        return _Nccl(lambda lane: group_type.create(store, rank, size, first_id + lane), rank, size)
+        return _Nccl(lambda lane: group_type.create(store.raw, rank, size, first_id + lane), rank, size)

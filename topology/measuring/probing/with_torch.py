@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from topology.measuring.probing.library import Tensor
+from topology.measuring.probing.library import Store, Tensor
 
 _NO_TIMEOUT = timedelta(hours=12)  # rank 0 keeps the time, and can name who is late
 
@@ -105,8 +105,8 @@ class _Cpu:
         transposed = w.T
         return lambda: torch.mm(x, transposed, out=y)
 
-    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
-        return _Gloo(dist.ProcessGroupGloo(dist.PrefixStore(f"group-{number}", store), rank, size, _NO_TIMEOUT))
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
+        return _Gloo(dist.ProcessGroupGloo(dist.PrefixStore(f"group-{number}", store.raw), rank, size, _NO_TIMEOUT))
 
 
 class _Gpu(_Cpu):
@@ -131,6 +131,6 @@ class _Gpu(_Cpu):
         major, _ = torch.cuda.get_device_capability()
         return "bf16" if major >= 8 else "fp16"  # `is_bf16_supported` also counts emulation
 
-    def communicator(self, store: Any, number: int, rank: int, size: int) -> _Gloo:
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
         options = dist.ProcessGroupNCCL.Options()
-        return _Nccl(dist.ProcessGroupNCCL(dist.PrefixStore(f"group-{number}", store), rank, size, options))
+        return _Nccl(dist.ProcessGroupNCCL(dist.PrefixStore(f"group-{number}", store.raw), rank, size, options))

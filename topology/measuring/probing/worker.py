@@ -112,7 +112,7 @@ class Worker:
             self._group[1].close()
             self._group = None
         if not self._group:
-            self._group = number, self._device.communicator(self._board.raw, number, rank, size)
+            self._group = number, self._device.communicator(self._board.for_groups, number, rank, size)
         self._mark()
         return self._group[1]
 
