@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -71,10 +72,14 @@ def descendants(pid):
     return [*children, *(further for child in children for further in descendants(child))]
 
 
-def when_measuring(jobs, leader):
-    """Wait until rank 0 says that it has begun to take readings."""
-    while leader.poll() is None and " of 100 s" not in jobs.output(leader):
-        time.sleep(0.2)
+def when_measuring(leader):
+    """Wait until rank 0's probe is in a group of gloo's, which has a thread of its own."""
+    while leader.poll() is None:
+        with suppress(OSError):
+            threads = [file for pid in descendants(leader.pid) for file in Path(f"/proc/{pid}/task").glob("*/comm")]
+            if any("gloo" in file.read_text() for file in threads):
+                return
+        time.sleep(0.05)
 
 
 def is_running(pid):
@@ -99,7 +104,7 @@ def is_running(pid):
 )
 def test_a_lost_rank_is_named_and_the_readings_so_far_are_kept(jobs, hosts, victim, harm, message):
     ranks = plain_with_a_master(jobs, hosts, [*MEASURE, "--budget", 100, "--timeout", 45, *ON_TCP])
-    when_measuring(jobs, ranks[0])
+    when_measuring(ranks[0])
     started = [pid for rank in ranks for pid in descendants(rank.pid)]
     harm(ranks[victim])
     survivor = 2 - victim  # the other host's writer

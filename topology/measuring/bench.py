@@ -114,7 +114,7 @@ class Bench:
         return self._stage_end_s - self.probes.now_s()
 
     @contextmanager
-    def stage(self, name: str, share: float) -> Iterator[None]:
+    def stage(self, name: str, share: float, is_all_or_nothing: bool = False) -> Iterator[None]:
         """Give the `with` block this share of the time that is left. If it runs out, the block ends, with a note."""
         outer_end_s = self._stage_end_s
         steps_before = self._steps
@@ -123,7 +123,7 @@ class Bench:
         try:
             yield
         except OutOfTimeError:
-            outcome = "cut short" if self._steps > steps_before else "dropped"
+            outcome = "cut short" if self._steps > steps_before and not is_all_or_nothing else "dropped"
             self.notes.append(f"{name}: {outcome}, since a budget of {self.budget_s:g} s is too small")
         finally:
             self._stage_end_s = outer_end_s

@@ -47,7 +47,7 @@ def time_collectives(bench: Bench, groups_by_name: Mapping[str, Groups]) -> Iter
     jobs = [(name, op) for name, groups in sets.items() if groups for op in OPS]
     for done, (name, op) in enumerate(jobs):
         share = OPS[op] / sum(OPS[later] for _, later in jobs[done:])
-        with bench.stage(f"{op} on {name}", share):
+        with bench.stage(f"{op} on {name}", share, is_all_or_nothing=True):
             try:
                 times = _sweep(bench, op, sets[name])
             except UnsupportedError as error:

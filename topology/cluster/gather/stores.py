@@ -4,6 +4,7 @@ import base64
 import errno
 import os
 import shutil
+import socket
 import zlib
 from contextlib import suppress
 from datetime import timedelta
@@ -211,9 +212,29 @@ def paddle_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
 
     The job's global store would wait for every rank, and could not say which one is missing.
     """
+    host, port = _address("PADDLE_MASTER")
+    return TcpStore(connect_to_paddle(host, port, serve=rank == 0, timeout_s=timeout_s), prefix)
+
+
+def connect_to_paddle(host: str, port: int, serve: bool, timeout_s: float) -> Any:
+    """Paddle's own store object, with Nagle's algorithm turned off.
+
+    Paddle writes each message in pieces, which would cost every call 40 ms or more. It does not hand out its
+    sockets, so they are known only as those that it has just opened. Later clients' inherit from the listening one.
+    """
     from paddle.base.core import TCPStore
 
-    host, port = _address("PADDLE_MASTER")
-    serve = rank == 0
+    before = _open_sockets()
     ranks_to_wait_for = 0
-    return TcpStore(TCPStore(host, port, serve, ranks_to_wait_for, round(timeout_s) + 1), prefix)
+    store = TCPStore(host, port, serve, ranks_to_wait_for, round(timeout_s) + 1)
+    if serve:
+        store.add("gputopo/served", 1)  # once this returns, its own client has been accepted
+    for descriptor in _open_sockets() - before:
+        with suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as opened:
+            opened.setblocking(True)  # as it was, whatever Python's default time-out
+            opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return store
+
+
+def _open_sockets() -> set[int]:
+    return {int(entry.name) for entry in Path("/dev/fd").iterdir() if entry.is_socket()}

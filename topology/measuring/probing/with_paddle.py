@@ -11,6 +11,7 @@ from typing import Any
 import paddle
 from paddle.base import core
 
+from topology.cluster.gather.stores import connect_to_paddle
 from topology.measuring.probing.addresses import free_port_towards
 from topology.measuring.probing.library import Store, Tensor
 
@@ -26,8 +27,7 @@ def has_gpu_backend() -> bool:
 
 def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
     """Paddle's TCP store."""
-    ranks_to_wait_for = 0
-    return core.TCPStore(address, port, serve, ranks_to_wait_for, round(timeout_s) + 1)
+    return connect_to_paddle(address, port, serve, timeout_s)
 
 
 def open_device(gpu: int | None) -> "_Cpu":
