@@ -105,6 +105,7 @@ def is_running(pid):
 def test_a_lost_rank_is_named_and_the_readings_so_far_are_kept(jobs, hosts, victim, harm, message):
     ranks = plain_with_a_master(jobs, hosts, [*MEASURE, "--budget", 100, "--timeout", 45, *ON_TCP])
     when_measuring(ranks[0])
+    time.sleep(1.5)  # the other ranks fetch the readings so far once a beat
     started = [pid for rank in ranks for pid in descendants(rank.pid)]
     harm(ranks[victim])
     survivor = 2 - victim  # the other host's writer

@@ -10,15 +10,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from topology.measuring.bench import OutOfTimeError
 from topology.measuring.host_flows import FAST, HostFlow, HostFlows, Partition
 from topology.measuring.pairing import far_apart, round_robin
 from topology.measuring.rails import HostPair
 from topology.measuring.sharing import fitted_uplink_gbyte_s, misfit, predicted_shares
 from topology.measuring.uplinks import ROUNDS_TO_RATE, crossing_pairs
 
+FEW_HOSTS = 16
+_RANDOM_STARTS = 4
 _MOST_QUIET_ROUNDS = 24  # random ones, before it is said that nothing was seen
 _MOST_QUESTIONS = 16
-_RANDOM_STARTS = 4
 _COST_OF_A_LEAF = 0.3  # in the units of a misfit, which are shares of one flow's rate
 _CLEAR_LEAD = 0.8
 _MOST_RIVALS = 16
@@ -37,9 +39,9 @@ def find_leaves(network: HostFlows, guess: Partition) -> Partition:
         return network.bench.affords(ROUNDS_TO_RATE + 1)
 
     network.run(far_apart(hosts))
-    for pairs in round_robin(hosts):
-        if has_time():
-            network.run(pairs)
+    unasked = round_robin(hosts)
+    while unasked and has_time():
+        network.run(unasked.pop(0))
 
     fit = _Fit(network, [guess], chance)
     quiet_rounds = questions = 0
@@ -54,7 +56,14 @@ def find_leaves(network: HostFlows, guess: Partition) -> Partition:
             if all(flow.share >= FAST for flow in network.run(far_apart(chance.sample(hosts, len(hosts))))):
                 continue
         fit = _Fit(network, [guess, fit.leaves], chance)
+    if unasked and len(fit.leaves) == 1:
+        raise OutOfTimeError  # too few pairs have met to say that nothing was seen
     return fit.leaves
+
+
+def refitted(network: HostFlows, leaves: Partition) -> Partition:
+    """The grouping that best explains all rounds so far. Among more than a few hosts, only near ones are tried."""
+    return _Fit(network, [leaves], random.Random(len(network.bench.rounds))).leaves
 
 
 class _Fit:
@@ -72,8 +81,9 @@ class _Fit:
         self._misfits: dict[_Labels, float] = {}
         self._best = self._labels_of([self._hosts])
         if self._slowed:
-            starts = [self._best, *map(self._labels_of, guesses)]
-            starts += [self._parting_the_slowed(chance) for _ in range(_RANDOM_STARTS)]
+            starts = list(map(self._labels_of, guesses))
+            if len(self._hosts) <= FEW_HOSTS:
+                starts = [self._best, *starts, *(self._parting_the_slowed(chance) for _ in range(_RANDOM_STARTS))]
             self._best = min(map(self._improved, starts), key=self._misfit)
         self.leaves = self._partition(self._best)
 

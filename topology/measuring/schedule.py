@@ -1,6 +1,7 @@
 """The order of the stages, their shares of the budget, and the document that their readings make."""
 
 import math
+import random
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,18 +11,19 @@ from topology.measuring import few_hosts, many_hosts
 from topology.measuring.bench import Bench, OutOfTimeError, Probes
 from topology.measuring.collectives import Groups, time_collectives, usual_groups
 from topology.measuring.gpu_pairs import ends_by_host, time_pairs
-from topology.measuring.host_flows import HostFlows
+from topology.measuring.host_flows import HostFlows, Partition
 from topology.measuring.nics import time_nics
-from topology.measuring.pairing import side_by_side
+from topology.measuring.pairing import far_apart, side_by_side
 from topology.measuring.rails import Rails
-from topology.measuring.uplinks import holds_inside, limited_leaves, load_uplinks
+from topology.measuring.uplinks import ROUNDS_TO_RATE, holds_inside, limited_leaves, load_uplinks
 from topology.model.devices import GpuReadings
 from topology.model.document import Topology
 from topology.model.measurements import GLOO, Leaf, Measurement, Sweep
 from topology.model.names import natural_order
 
 _FEWEST_HOSTS_TO_CONTEND = 4  # two flows at once
-_FEW_HOSTS = 16
+_MOST_HOSTS_TO_FIT = 40  # a fit takes seconds there, and grows with the cube of the hosts
+_MOST_TESTS = 4
 _MOST_GPU_S = 4.0
 
 
@@ -84,15 +86,11 @@ class Schedule:
         if not any(timed.purpose == "nics" for timed in self.bench.rounds):
             raise OutOfTimeError  # there is nothing to set a slowed flow against
         network = HostFlows(self.bench, self._t, rails)
-        search = few_hosts if len(rails.hosts) <= _FEW_HOSTS else many_hosts
-        found = search.find_leaves(network, rails.given_leaves)
-        found = sorted((sorted(leaf, key=natural_order) for leaf in found), key=lambda leaf: natural_order(leaf[0]))
-        if len(found) == 1:
-            self._leaves = ()
-        elif holds_inside(network, found):
-            self._leaves = limited_leaves(network, found, load_uplinks(network, found))
-        else:
+        found = _tested_leaves(network, rails.given_leaves)
+        if found is None:
             self.bench.notes.append("shared uplinks: flows slowed each other, but no grouping of the hosts explains it")
+        else:
+            self._leaves = limited_leaves(network, found, load_uplinks(network, found)) if len(found) > 1 else ()
         if len(rails.given_leaves) > 1 and not self._leaves:
             load_uplinks(network, rails.given_leaves)  # for the rates that the given fabric may lack
 
@@ -110,3 +108,27 @@ class Schedule:
         ).replace(rounds=tuple(bench.rounds))
         readings = {(bench.ends[end].host, bench.ends[end].gpu or ""): found for end, found in self._gpus.items()}
         return with_measurement(self._t, measurement, readings)
+
+
+def _tested_leaves(network: HostFlows, guess: Partition) -> Partition | None:
+    """The hosts by leaf, in the order of their names. None if every grouping that was tried failed its test."""
+    chance = random.Random(3)
+    can_fit = len(network.hosts) <= _MOST_HOSTS_TO_FIT
+    if len(network.hosts) <= few_hosts.FEW_HOSTS:
+        found = few_hosts.find_leaves(network, guess)
+    else:
+        found = many_hosts.find_leaves(network, guess)
+        if can_fit and len(found) > 1:
+            found = few_hosts.refitted(network, found)
+    if len(found) == 1:
+        return found
+    for tests_left in reversed(range(_MOST_TESTS if can_fit else 1)):
+        found = sorted((sorted(leaf, key=natural_order) for leaf in found), key=lambda leaf: natural_order(leaf[0]))
+        if len(found) > 1 and holds_inside(network, found):
+            return found
+        if not tests_left or not network.bench.affords(2 * ROUNDS_TO_RATE):
+            break
+        for _ in range(ROUNDS_TO_RATE):
+            network.run(far_apart(chance.sample(network.hosts, len(network.hosts))))
+        found = few_hosts.refitted(network, found)
+    return None
