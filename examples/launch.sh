@@ -7,10 +7,13 @@ case "${1:-}" in
   torchrun) torchrun --nproc-per-node 2 --master-addr 127.0.0.1 -m topology.detect --out machine.json ;;
   mpirun) mpirun -n 2 python -m topology.detect --out machine.json ;;
   srun) srun -n 2 python -m topology.detect --out machine.json ;;
+  measure)
+    torchrun --nproc-per-node 2 --master-addr 127.0.0.1 -m topology.detect --measure --budget 20 --out machine.json
+    ;;
   plain)
     RANK=1 WORLD_SIZE=2 python -m topology.detect --out machine.json &
     RANK=0 WORLD_SIZE=2 python -m topology.detect --out machine.json
     wait $!
     ;;
-  *) echo "usage: $0 paddle|torchrun|mpirun|srun|plain" >&2; exit 2 ;;
+  *) echo "usage: $0 paddle|torchrun|mpirun|srun|plain|measure" >&2; exit 2 ;;
 esac

@@ -30,6 +30,15 @@ def test_the_launcher_lines_lead_to_paddles_costs(jobs, fakes, tmp_path, launche
     assert "over all ranks: 612 us" in example("paddle_costs.py", tmp_path / "machine.json")
 
 
+@pytest.mark.full
+def test_the_line_that_measures_times_a_machine_without_gpus(jobs, fakes, tmp_path):
+    env = fakes.environment(H100.but(gpus=0))
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+    (ended,) = jobs.wait(jobs.start([ROOT / "examples/launch.sh", "measure"], env, tmp_path))
+    assert ended.status == 0, ended.output
+    assert "all_reduce" in {sweep.op for sweep in topology.load(tmp_path / "machine.json").measurements[0].sweeps}
+
+
 def test_paddles_costs_on_the_example_cluster(fakes):
     times = re.findall(r": ([\d,]+) us", example("paddle_costs.py", env=fakes.environment(H100.but(gpus=0))))
     healthy, degraded, both = (int(time.replace(",", "")) for time in times)

@@ -57,7 +57,7 @@ def test_the_command_stores_them_and_reports_both_errors(write, tmp_path):
     [
         (log(wrong=3), "input0:18: .*failed its validation"),
         (log(model="NVIDIA A100-SXM4-80GB"), "other hardware: it ran on NVIDIA A100"),
-        (log(0.2), "other hardware: it reached"),
+        (log(0.2), "other hardware: measured"),
         (log(ranks=range(32)), "other hardware.* 32 ranks"),
         ("NCCL INFO", "no result rows"),
     ],
@@ -154,7 +154,7 @@ def test_a_log_that_names_no_gpu_cannot_beat_the_links(write):
     nameless = write("\n".join(line for line in log(1, range(8)).splitlines() if "Rank" not in line))
     with pytest.warns(TopologyWarning, match="names no GPU"):
         calibrate(CLUSTER, nameless, ranks=range(8))
-    with pytest.raises(TopologyError, match="other hardware: it reached"):
+    with pytest.raises(TopologyError, match="other hardware: measured"):
         calibrate(synthesize("MI300X"), nameless)
 
 

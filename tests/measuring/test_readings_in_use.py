@@ -3,12 +3,11 @@
 import json
 import pickle
 from itertools import permutations
-from pathlib import Path
 
 import pytest
 
 import topology
-from tests.support.fakes import gputopo
+from tests.support.fakes import ROOT, gputopo
 from tests.support.simulation import Simulation, leaves_of
 from topology import collective_cost, collective_time_us, path
 from topology.export import dumps
@@ -23,7 +22,7 @@ SIMULATION = Simulation(
 )
 MEASURED = SIMULATION.measure()
 WITHOUT_SWEEPS = MEASURED.replace(measurements=(MEASURED.measurements[0].replace(sweeps=()),))
-RECORDED = Path(__file__).with_name("two_leaves.json")
+RECORDED = ROOT / "examples/measured.json"
 
 
 def test_every_pair_has_a_rate_beside_its_physical_one():

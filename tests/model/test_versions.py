@@ -44,7 +44,7 @@ def all_records(base=Record):
 
 def test_all_that_version_1_lacks_is_marked():
     def records_of(schema):
-        return {name: record["properties"] for name, record in {**schema["$defs"], "Topology": schema}.items()}
+        return {name: record.get("properties") for name, record in {**schema["$defs"], "Topology": schema}.items()}
 
     released = records_of(json.loads((ROOT / "schemas/gputopo-1.json").read_text()))
     current = records_of(json_schema())

@@ -73,8 +73,9 @@ def _print_sweep(op: str, groups: Sequence[Sequence[int]], cost_by_size: Mapping
 
     rows = []
     for size, cost in cost_by_size.items():
-        algbw = f"{cost.algorithm_gbyte_s:.2f}"
-        busbw = f"{cost.bus_gbyte_s:.2f}"
+        algbw, busbw = (
+            f"{rate:.2f}" if rate >= 0.1 else f"{rate:.2g}" for rate in (cost.algorithm_gbyte_s, cost.bus_gbyte_s)
+        )
         rows.append((size, f"{cost.time_us:.1f}", algbw, busbw, cost.algorithm))
 
     out = terminal.console()
