@@ -72,3 +72,22 @@ def test_a_cluster_that_is_slow_all_over_is_set_against_its_links():
 def test_gpus_that_are_all_slow_are_set_against_the_prediction():
     (found,) = findings(1, {("node0", f"gpu{number}", "matmul"): 0.5 for number in range(8)})
     assert (found.rule, found.evidence.startswith("matmuls on the H100-SXM GPUs: measured 3")) == ("measured-low", True)
+
+
+def test_one_slow_nic_does_not_excuse_collectives_that_are_far_slower():
+    class SlowCollectives(Simulation):
+        def collective_us(self, *arguments):
+            return 10 * super().collective_us(*arguments)
+
+    measured = SlowCollectives(topology.synthesize("H100-SXM", hosts=4), slow={("node1", "nic3"): 0.8}).measure()
+    assert {found.rule for found in topology.check(measured)} == {"measured-nic", "measured-low"}
+
+
+def test_pairs_that_only_share_the_link_between_sockets_are_cleared():
+    class SharedSocketLink(Simulation):
+        def rates(self, pairs):
+            crossing = [a // 4 != b // 4 for a, b in pairs]
+            return [min(22, 60 / sum(crossing)) if crosses else 22 for crosses in crossing]
+
+    measured = SharedSocketLink(topology.synthesize("L40S", gpus_per_host=8)).measure(budget_s=120)
+    assert [found for found in topology.check(measured) if found.rule == "measured-link"] == []

@@ -69,7 +69,9 @@ def test_each_gpu_is_timed_with_its_own_nic_and_collectives_with_the_sites_setti
     assert {tuple(call[1:]) for call in pinned if call[0] == "group"} == {(2, "=mlx5_0")}
     assert {tuple(call[1:]) for call in free if call[0] == "group"} == {(2, "mlx5"), (4, "mlx5")}
     assert {"allreduce", "_allgather_base", "alltoall_base"} <= {call[0] for call in free}
-    assert pinned.count(["shutdown"]) == sum(call[0] == "group" for call in pinned) - 1  # one group at a time
+    assert pinned.count(["shutdown"]) == sum(call[0] == "group" for call in pinned)  # one group at a time
+    assert ["empty_cache"] in pinned
+    assert ["send"] not in calls  # it would connect a second communicator
 
 
 @pytest.mark.full
@@ -87,6 +89,14 @@ def test_a_busy_gpu_is_never_opened(jobs, on_fake_gpus, tmp_path):
         False,
         True,
     ]
+
+
+@pytest.mark.full
+def test_a_group_is_closed_by_all_its_members_though_one_then_sits_out(jobs, on_fake_gpus, tmp_path):
+    command = [*DETECT, "--out", "m.json", "--measure", "--budget", 12, "--timeout", 60]
+    (ended,) = jobs.wait(jobs.start(command, on_fake_gpus(H100.but(gpus=3), "a", GLOO_SOCKET_IFNAME="lo"), tmp_path))
+    assert ended.status == 0, ended.output
+    assert ["shutdown"] in calls_of(tmp_path, "a", 2)
 
 
 @pytest.mark.full
@@ -119,6 +129,7 @@ def test_shared_and_partitioned_gpus_are_spared():
         ("", "=mlx5_1"),
         ("mlx5", "=mlx5_1"),
         ("=mlx5_1:2", "=mlx5_1:2"),
+        ("mlx5_1:1,mlx5_0,mlx5_1:2", "=mlx5_1:1,mlx5_1:2"),
         ("^=mlx5_10", "=mlx5_1"),
         ("^mlx5_1", None),
         ("=mlx5_10", None),

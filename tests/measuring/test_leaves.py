@@ -155,3 +155,26 @@ def test_uplinks_far_slower_than_given_are_findings_and_their_rates_stay():
     evidence = [found.evidence for found in topology.check(measured) if found.rule == "fabric-contradicted"]
     assert evidence == [f"the uplinks of s{n}: measured 46 GB/s, where the fabric gives them 200" for n in range(2)]
     assert {cable.rate_gbit_s for cable in measured.fabric.cables} == {1600}
+
+
+def test_leaves_survive_a_merge_and_cut_no_other_host_off(tmp_path):
+    parts = [cluster(8, prefix=prefix) for prefix in "abcd"]
+    leaves = [dealt(part, [4, 4], seed=1) for part in parts[:2]]
+    measured = [Simulation(part, own, 1, seed=1).measure() for part, own in zip(parts, leaves)]
+    t = topology.merge([*measured, Simulation(parts[2]).measure(), parts[3]])
+    others = frozenset(host.name for part in parts[2:] for host in part.hosts)
+    assert leaves_of(t) == {*map(frozenset, leaves[0] + leaves[1]), others}
+    assert [(cable.basis, cable.rate_gbit_s) for cable in t.fabric.cables[3:]] == [("measured", 368), ("assumed", 6400)]
+    assert topology.collective_cost(t, "all_reduce", 1 << 30).link.startswith("the links")
+    unmeasured = topology.collective_time_us(t, "broadcast", 1 << 30, range(24, 32))
+    assert unmeasured == pytest.approx(topology.collective_time_us(parts[3], "broadcast", 1 << 30), 0.01)
+    topology.save(t, tmp_path / "m.json")
+    assert "4 leaves, found by contention" in gputopo("show", tmp_path / "m.json").stdout
+
+
+def test_a_search_that_the_budget_ends_blames_the_budget():
+    t = cluster(16)
+    for budget_s in range(60, 200, 20):
+        (measurement,) = Simulation(t, dealt(t, [4] * 4, 1), 1, connect_s=3).measure(budget_s).measurements
+        assert not any("no grouping" in note for note in measurement.notes)
+        assert measurement.leaves or any(note.startswith("shared uplinks: cut") for note in measurement.notes)

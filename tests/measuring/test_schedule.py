@@ -82,3 +82,33 @@ def test_groups_are_checked_against_the_document():
 def test_a_budget_must_be_some_seconds(budget_s):
     with pytest.raises(topology.TopologyError, match="budget_s"):
         topology.measure(topology.synthesize("L4"), budget_s=budget_s)
+
+
+@pytest.mark.parametrize(("hosts", "connect_s"), [(16, 2), (8, 3), (64, 2)])
+def test_slow_connecting_does_not_cost_the_all_reduce(hosts, connect_s):
+    simulation = Simulation(topology.synthesize("H100-SXM", hosts=hosts), connect_s=connect_s, unpinning_s=10)
+    (measurement,) = simulation.measure(budget_s=120).measurements
+    assert simulation.clock_s <= 120
+    assert (measurement.sweeps[0].op, measurement.sweeps[0].on) == ("all_reduce", "job")
+    assert measurement.sweeps[0].times[-1][0] >= 1 << 30
+
+
+def test_a_pair_over_pcie_is_not_sized_for_its_neighbours_nvlink():
+    t = topology.synthesize("A100-PCIe-80GB", wiring="pairs", gpus_per_host=4)
+    unbridged = [("gpu0", "gpu2"), ("gpu0", "gpu3"), ("gpu1", "gpu2"), ("gpu1", "gpu3")]
+    measured = Simulation(t, slow={("node0", *pair): 0.01 for pair in unbridged}).measure(budget_s=120)
+    flows = [flow for timed in rounds_of(measured, "pairs") for flow in timed.flows]
+    assert max(flow.size_bytes / flow.gbyte_s / 1e9 for flow in flows) < 0.3
+    assert measured.measurements[0].notes == ()
+
+
+def test_a_stall_in_the_first_flow_is_not_taken_for_the_rate():
+    class Stalling(Simulation):
+        def time_flows(self, transfers, reconnect, with_latency):
+            flows = super().time_flows(transfers, reconnect, with_latency)
+            return [
+                flow._replace(gbyte_s=flow.size_bytes / 0.12e9) if reconnect and flow.size_bytes < 1e6 else flow
+                for flow in flows
+            ]
+
+    assert topology.path(Stalling(topology.synthesize("H100-SXM", hosts=2)).measure(), 0, 8).measured_gbyte_s == 46

@@ -34,6 +34,7 @@ class Simulation:
         nic_gbyte_s=46.0,
         pair_gbyte_s=340.0,
         connect_s=0.5,
+        unpinning_s=0.001,
     ):
         self.t = t
         self.backend = backend
@@ -44,6 +45,8 @@ class Simulation:
         self.random = random.Random(seed)
         self.clock_s = 0.0
         self.pinned = True
+        self.unpinning_s = unpinning_s
+        self.connected = None
 
     def measure(self, budget_s=600, groups=None):
         self.schedule = Schedule(self.t, self, budget_s)
@@ -55,6 +58,7 @@ class Simulation:
 
     def unpin(self):
         self.pinned = False
+        self.clock_s += self.unpinning_s
 
     def noisy(self, value):
         return value * max(0.3, self.random.gauss(1, self.noise))
@@ -130,6 +134,8 @@ class Simulation:
 
     def time_collective(self, op, groups, timings):
         assert not self.pinned or len({end.host for end in self.ends}) == 1
+        self.clock_s += self.connect_s * (groups != self.connected)
+        self.connected = groups
         times = [self.noisy(self.collective_us(op, groups, timing.size_bytes)) for timing in timings]
         self.clock_s += sum(time * (1 + t.calls * t.samples) for time, t in zip(times, timings)) / 1e6
         return times

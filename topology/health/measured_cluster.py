@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from topology.cluster.measured_fabric import carried_by_switch, is_of_the_network
+from topology.cluster.measured_fabric import carried_by_switch, leaf_of_outlet, standing_searches
 from topology.cost.collectives.groups import labels_alone, profiles_of
 from topology.cost.collectives.log_matching import LARGE_BYTES
 from topology.cost.collectives.operations import ALL_REDUCE
@@ -17,6 +17,7 @@ from topology.model.errors import MissingFigureError
 from topology.model.finding import Finding, loss
 from topology.model.hostlists import compress
 from topology.model.measurements import GLOO, Measurement
+from topology.routing.carried import BEYOND_COLLISIONS
 from topology.routing.flow_rates import outlet_of
 from topology.routing.measured import class_of_outlet, class_of_pair, pair_readings, side_readings, stands_for_network
 from topology.routing.pods import Pods
@@ -25,7 +26,6 @@ _NETWORK_ADVICE = "run with NCCL_DEBUG=INFO, and look for sockets in place of RD
 _HOST_ADVICE = "run with NCCL_DEBUG=INFO, and look for shared memory in place of P2P; check ACS and the IOMMU"
 _TCP_ADVICE = "compare with iperf3, since one TCP connection may not fill a fast link"
 _FABRIC_ADVICE = "check the fabric's description, and the cables between the switches"
-_FAR_BELOW_UPLINKS = 0.42  # what routing collisions alone do not reach
 
 
 def _far_below(what: str, measured: float, predicted: float, advice: str) -> Iterator[Finding]:
@@ -53,10 +53,13 @@ def slow_links(t: Topology) -> Iterator[Finding]:
 
 
 def slow_collectives(t: Topology) -> Iterator[Finding]:
-    """Warn of a large all-reduce that is far slower than the labels allow, unless a slow link explains that."""
+    """Warn of a large all-reduce that is far slower than the labels allow, and than the slowest link explains."""
+    explained = 1.0
     for measurement in t.measurements:
-        if any(map(is_slow, (*side_readings(t, measurement).values(), *pair_readings(t, measurement).values()))):
-            return
+        for reading in filter(
+            is_slow, (*side_readings(t, measurement).values(), *pair_readings(t, measurement).values())
+        ):
+            explained = min(explained, reading.rate.gbyte_s / reading.usual.gbyte_s)
     for sweep, groups in standing_sweeps(t):
         size_bytes, time_us = sweep.times[-1]
         if sweep.op != ALL_REDUCE.name or size_bytes < LARGE_BYTES:
@@ -69,17 +72,17 @@ def slow_collectives(t: Topology) -> Iterator[Finding]:
         predicted = cost_of(plans, size_bytes)
         measured_gbyte_s = predicted.bus_gbyte_s * predicted.time_us / time_us
         advice = _NETWORK_ADVICE if plans[0].profile.islands > 1 else _HOST_ADVICE
-        yield from _far_below(f"all_reduce on {sweep.on}", measured_gbyte_s, predicted.bus_gbyte_s, advice)
+        if measured_gbyte_s < constant("measured_far_below") * explained * predicted.bus_gbyte_s:
+            yield from _far_below(f"all_reduce on {sweep.on}", measured_gbyte_s, predicted.bus_gbyte_s, advice)
 
 
 def contradicted_fabric(t: Topology) -> Iterator[Finding]:
     """Warn where contention shows other leaves, or slower uplinks, than the given fabric has."""
     if t.derive(Cabling).assumed or not t.fabric or t.fabric.basis == "measured":
         return
-    searches = [found for found in t.measurements if found.leaves is not None and is_of_the_network(t, found)]
-    if searches and searches[-1].leaves:
-        misplaced = list(_misplaced_hosts(t, searches[-1]))
-        yield from misplaced or _slow_uplinks(t, searches[-1])
+    for search in standing_searches(t):
+        if search.leaves:
+            yield from list(_misplaced_hosts(t, search)) or _slow_uplinks(t, search)
 
 
 def _misplaced_hosts(t: Topology, measurement: Measurement) -> Iterator[Finding]:
@@ -101,18 +104,15 @@ def _misplaced_hosts(t: Topology, measurement: Measurement) -> Iterator[Finding]
 
 def _slow_uplinks(t: Topology, measurement: Measurement) -> Iterator[Finding]:
     """Leaves that carried far less than both their stated uplinks and their hosts in the job allow."""
-    cabling, pods = t.derive(Cabling), t.derive(Pods)
+    pods = t.derive(Pods)
     offered: dict[str, float] = defaultdict(float)
     for side, reading in side_readings(t, measurement).items():
-        host = t.host(side.outlet.host)
-        ports = cabling.ports(host)
-        leaves = [ports[nic].switch for nic in side.outlet.nics if nic in ports] or cabling.leaves_by_name(host)
-        if leaves and side.direction == "send":
-            offered[leaves[0]] += reading.rate.gbyte_s
+        if side.direction == "send" and (leaf := leaf_of_outlet(t, side.outlet)):
+            offered[leaf] += reading.rate.gbyte_s
     for switch, carried in carried_by_switch(t, measurement).items():
         stated = pods.above(switch)[0].uplink_gbyte_s
         expected = min(stated, offered[switch], sum(offered.values()) - offered[switch])
-        if carried < _FAR_BELOW_UPLINKS * expected:
+        if carried < BEYOND_COLLISIONS * expected:
             evidence = f"the uplinks of {switch}: measured {carried:.3g} GB/s, where the fabric gives them {stated:.3g}"
             effect = loss(carried, expected, "the rate between leaves")
             yield Finding("warning", "fabric-contradicted", None, evidence, effect, _FABRIC_ADVICE)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from topology.model.devices import GpuReadings
 from topology.model.measurements import End, Flow, Purpose, Round
 
+ELEMENT_BYTES = 4
+"""The probes' buffers hold 32-bit floats."""
 _PILOT_BYTES = 256 << 10
 _MOST_GROWTH = 256  # of a size from one try to the next, since a tiny flow's rate says little
 _MOST_TRIES = 4
@@ -47,11 +49,13 @@ class Probes(Protocol):
         ends: The processes that take part.
         backend: What moves their data.
         most_bytes: The largest buffer that all of them have room for.
+        unpinning_s: About how long `unpin` will take.
     """
 
     ends: Sequence[End]
     backend: str
     most_bytes: int
+    unpinning_s: float
 
     def now_s(self) -> float:
         """The time on the clock that the budget is counted by."""
@@ -101,7 +105,7 @@ class Bench:
         self._window_s = max(window_s, _START_SKEW_S * len(self.ends))
         self._last_round_s = self._window_s
         self._steps = 0
-        self._best_gbyte_s: dict[tuple[int, bool], float] = {}  # by the end, and whether the flow left its host
+        self._best_gbyte_s: dict[frozenset[int], float] = {}
 
     @property
     def elapsed_s(self) -> float:
@@ -135,6 +139,11 @@ class Bench:
         self._steps += 1
         self._on_step()
 
+    @property
+    def connecting_s(self) -> float:
+        """About how long it takes to connect new groups, by the last round."""
+        return self._last_round_s - self._window_s
+
     def affords(self, rounds: int) -> bool:
         """Whether so many more rounds like the last would fit in the stage."""
         return rounds * self._last_round_s <= self.left_s
@@ -153,10 +162,9 @@ class Bench:
                 self._last_round_s = max(self._window_s, self.probes.now_s() - started_s)
             for flow in flows:
                 self._learn(flow)
-            if (
-                min(flow.size_bytes / flow.gbyte_s / 1e9 for flow in flows if flow.size_bytes)
-                > self._window_s * _LONG_ENOUGH
-            ):
+            shortest_s = min(flow.size_bytes / flow.gbyte_s / 1e9 for flow in flows if flow.size_bytes)
+            was_a_pilot = attempt == 0 and _PILOT_BYTES in sizes  # which one stall can make look long enough
+            if shortest_s > self._window_s * _LONG_ENOUGH and not was_a_pilot:
                 break
             sizes = [min(self._size_for(pair), size * _MOST_GROWTH) for pair, size in zip(pairs, sizes)]
         self.rounds.append(Round.model_construct(purpose=purpose, flows=tuple(flows)))
@@ -167,9 +175,11 @@ class Bench:
         for timed in self.rounds:
             yield from timed.flows
 
-    def _keys(self, sender: int, receiver: int) -> list[tuple[int, bool]]:
-        leaves_host = self.ends[sender].host != self.ends[receiver].host
-        return [(sender, leaves_host), (receiver, leaves_host)]
+    def _keys(self, sender: int, receiver: int) -> list[frozenset[int]]:
+        """An end leaves its host by one way. Inside it, one partner may be on NVLink and the next on PCIe."""
+        if self.ends[sender].host == self.ends[receiver].host:
+            return [frozenset((sender, receiver))]
+        return [frozenset([sender]), frozenset([receiver])]
 
     def _learn(self, flow: Flow) -> None:
         for key in self._keys(flow.sender, flow.receiver):

@@ -1,16 +1,17 @@
 """The stage that times the pairs inside each host."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from statistics import median
 
 from topology.measuring.bench import Bench, Pair
 from topology.measuring.pairing import round_robin, side_by_side
 from topology.model.document import Topology
 from topology.model.measurements import GLOO
-from topology.routing.flow_rates import PASSING_SHARE, FlowRates, GpuPair
+from topology.routing.flow_rates import PASSING_SHARE, FlowRates, GpuPair, usual_of
 from topology.routing.measured import LinkClass, class_of_pair
 from topology.routing.route_kinds import over_gpu_links
 
-_MOST_RETRIES = 8
+_LONE_TRIES = 2
 
 
 def ends_by_host(bench: Bench) -> dict[str, list[int]]:
@@ -27,17 +28,14 @@ def time_pairs(bench: Bench, t: Topology) -> None:
         bench.run("pairs", pairs)
     if bench.probes.backend == GLOO:
         return
-    retried: set[frozenset[int]] = set()
-    for _ in range(_MOST_RETRIES):
-        pairs = _one_doubtful_pair_a_host(bench, t, retried)
-        if not pairs:
-            return
+    retried: Counter[frozenset[int]] = Counter()
+    while pairs := _one_doubtful_pair_a_host(bench, t, retried):
         bench.run("pairs", pairs)
         retried.update(map(frozenset, pairs))
 
 
-def _one_doubtful_pair_a_host(bench: Bench, t: Topology, retried: set[frozenset[int]]) -> list[Pair]:
-    """Pairs that are slower than the best of their class, the slowest first.
+def _one_doubtful_pair_a_host(bench: Bench, t: Topology, retried: Counter[frozenset[int]]) -> list[Pair]:
+    """Pairs that are slower than their class, the slowest first.
 
     Pairs that share PCIe links may all have slowed each other alike, so one of each such class is doubted anyway.
     """
@@ -48,16 +46,19 @@ def _one_doubtful_pair_a_host(bench: Bench, t: Topology, retried: set[frozenset[
     def ends_of(pair: GpuPair) -> Pair:
         return position[pair.host, pair.sender], position[pair.host, pair.receiver]
 
-    best: dict[LinkClass, float] = defaultdict(float)
-    seen_alone = set()
+    of_class: dict[LinkClass, list[float]] = defaultdict(list)
+    alone: dict[LinkClass, list[float]] = defaultdict(list)
     for pair, rate in rates.items():
-        best[classes[pair]] = max(best[classes[pair]], rate.gbyte_s)
-        if frozenset(ends_of(pair)) in retried or over_gpu_links(classes[pair].kind):
-            seen_alone.add(classes[pair])
+        of_class[classes[pair]].append(rate.gbyte_s)
+        if retried[frozenset(ends_of(pair))]:
+            alone[classes[pair]].append(rate.gbyte_s)
+    expected = {name: max(usual_of(found).gbyte_s, median(alone[name] or [0])) for name, found in of_class.items()}
 
     chosen: dict[str, Pair] = {}
-    for pair in sorted(rates, key=lambda pair: rates[pair].gbyte_s / best[classes[pair]]):
-        is_doubtful = rates[pair].gbyte_s < PASSING_SHARE * best[classes[pair]] or classes[pair] not in seen_alone
-        if is_doubtful and frozenset(ends_of(pair)) not in retried:
+    for pair in sorted(rates, key=lambda pair: rates[pair].gbyte_s / expected[classes[pair]]):
+        own_class = classes[pair]
+        may_all_contend = not alone[own_class] and not over_gpu_links(own_class.kind)
+        is_doubtful = may_all_contend or rates[pair].gbyte_s < PASSING_SHARE * expected[own_class]
+        if is_doubtful and retried[frozenset(ends_of(pair))] < _LONE_TRIES:
             chosen.setdefault(pair.host, ends_of(pair))
     return list(chosen.values())

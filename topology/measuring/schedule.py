@@ -52,21 +52,22 @@ class Schedule:
         """
         bench = self.bench
         rails = Rails(self._t, bench.ends)
-        is_one_host = len(rails.hosts) == 1
         if bench.probes.backend != GLOO:
             with bench.stage("GPUs", share=0.3):
                 self._time_gpus()
-        with bench.stage("pairs inside hosts", share=0.5 if is_one_host else 0.3):
+        with bench.stage("pairs inside hosts", share=0.5 if len(rails.hosts) == 1 else 0.3):
             time_pairs(bench, self._t)
         with bench.stage("NICs", share=0.5):
             time_nics(bench, self._t, rails)
         if len(rails.hosts) >= _FEWEST_HOSTS_TO_CONTEND:
-            with bench.stage("shared uplinks", share=0.7):
+            with bench.stage("shared uplinks", share=0.7 * (1 - bench.probes.unpinning_s / max(bench.left_s, 1e-3))):
                 self._find_uplinks(rails)
-        if not is_one_host:
-            bench.probes.unpin()
-        for sweep in time_collectives(bench, usual_groups(bench, self._leaves or ()) if groups is None else groups):
-            self._sweeps.append(sweep)
+        with bench.stage("collectives", share=1, is_all_or_nothing=True):
+            if bench.probes.unpinning_s:
+                bench.step(bench.probes.unpinning_s + bench.connecting_s)
+                bench.probes.unpin()
+            for sweep in time_collectives(bench, usual_groups(bench, self._leaves or ()) if groups is None else groups):
+                self._sweeps.append(sweep)
 
     def _time_gpus(self) -> None:
         """Matmuls run on all GPUs at once, as in a job. Copies take turns in a host, since they share its links."""
@@ -126,7 +127,9 @@ def _tested_leaves(network: HostFlows, guess: Partition) -> Partition | None:
         found = sorted((sorted(leaf, key=natural_order) for leaf in found), key=lambda leaf: natural_order(leaf[0]))
         if len(found) > 1 and holds_inside(network, found):
             return found
-        if not tests_left or not network.bench.affords(2 * ROUNDS_TO_RATE):
+        if not network.bench.affords(2 * ROUNDS_TO_RATE):
+            raise OutOfTimeError  # a longer search might have explained it
+        if not tests_left:
             break
         for _ in range(ROUNDS_TO_RATE):
             network.run(far_apart(chance.sample(network.hosts, len(network.hosts))))

@@ -14,12 +14,11 @@ from topology.measuring.host_flows import FAST, SLOWED, HostFlows, Partition
 from topology.measuring.pairing import around_a_ring, side_by_side
 from topology.measuring.rails import HostPair
 from topology.model.measurements import Leaf, Round
-from topology.routing.carried import crossing_flows, total_gbyte_s, uplink_rates
+from topology.routing.carried import BEYOND_COLLISIONS, crossing_flows, total_gbyte_s, uplink_rates
 
 ROUNDS_TO_RATE = 8
 _CROSSING_ROUNDS = 6
 _FEWEST_CROSSING_ROUNDS = 3
-_BEYOND_COLLISIONS = 0.42  # benchmarks/measuring.py simulates both sides of this
 _LEAF_BEYOND_COLLISIONS = 0.3  # for one leaf among many, which may have been unlucky
 _STEADY_WITHIN = 0.06
 _LIKE_COLLISIONS = 0.56  # above this share, many connections collide evenly enough to look fairly steady
@@ -92,7 +91,7 @@ def limited_leaves(network: HostFlows, leaves: Partition, rounds: Sequence[Round
                     totals_when_full[leaf].append(total_gbyte_s(flows))
 
     means = [mean(own) for own in shares.values() if len(own) >= _FEWEST_CROSSING_ROUNDS] or [1]
-    is_low = median(means) < _BEYOND_COLLISIONS or min(means) < _LEAF_BEYOND_COLLISIONS
+    is_low = median(means) < BEYOND_COLLISIONS or min(means) < _LEAF_BEYOND_COLLISIONS
     rates = uplink_rates(rounds, leaf_of)
     within = _STEADY_WITHIN if min(means) < _LIKE_COLLISIONS else _VERY_STEADY_WITHIN
     if not (is_low or _is_steady(totals_when_full, within)) or len(rates) < len(leaves):

@@ -67,9 +67,13 @@ def network(t: Topology) -> str | None:
     """What joins the hosts, in one line. It is None for a lone host with no fabric."""
     parts = []
     if t.fabric and t.fabric.basis == "measured":
-        rates = sorted({(cable.rate_gbit_s or 0) for cable in t.fabric.cables})
+        found_by_contention = [cable for cable in t.fabric.cables if cable.basis == "measured"]
+        rates = sorted({(cable.rate_gbit_s or 0) for cable in found_by_contention})
         uplinks = " to ".join(map(figure, dict.fromkeys((rates[0], rates[-1]))))
-        parts.append(f"{len(t.fabric.cables)} leaves, found by contention, with uplinks of {uplinks} Gbit/s")
+        leaves = "1 leaf" if len(found_by_contention) == 1 else f"{len(found_by_contention)} leaves"
+        parts.append(f"{leaves}, found by contention, with uplinks of {uplinks} Gbit/s")
+        if len(t.fabric.cables) > len(found_by_contention):
+            parts.append("the other hosts are assumed to share no uplink")
     elif t.fabric and t.fabric.switches:
         cables = sum(cable.count for cable in t.fabric.cables)
         parts.append(f"{counted(len(t.fabric.switches), 'switch')}, {counted(cables, 'cable')} between them")

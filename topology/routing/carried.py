@@ -7,6 +7,9 @@ from typing import TypeVar
 from topology.model.measurements import Flow, Round
 from topology.routing.flow_rates import Direction, unhindered
 
+BEYOND_COLLISIONS = 0.42
+"""A share of their rate that routing collisions alone do not push flows below. benchmarks/measuring.py tries it."""
+
 _Leaf = TypeVar("_Leaf", bound=Hashable)
 _LAGGARDS = 8  # one flow in so many may lag for reasons of its own
 

@@ -91,7 +91,7 @@ def _upper_quartile(ascending: Sequence[float]) -> float:
 
 
 def usual_of(rates: Sequence[float]) -> Usual:
-    """The usual one of like devices' rates. Slow devices move neither of its figures, while a quarter are sound."""
+    """The usual one of like devices' rates. Slow devices move neither of its figures, while a third are sound."""
     least = _NEAR_THE_BEST * _upper_quartile(sorted(rates))
     sound = [rate for rate in rates if rate >= least]
     middle = median(sound)

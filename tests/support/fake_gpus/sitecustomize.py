@@ -48,6 +48,7 @@ class Nccl:
 
     def shutdown(self):
         log("shutdown")
+        self.group.barrier().wait()  # NCCL's may wait for the other members too
 
     def __getattr__(self, name):
         if name not in self.seen:
@@ -63,5 +64,6 @@ if "topology.measuring.probing.worker" in sys.orig_argv:
     torch.cuda.set_device = set_device
     torch.cuda.synchronize = lambda: chosen[0]
     torch.cuda.mem_get_info = lambda: (3 << 30, 80 << 30)
+    torch.cuda.empty_cache = lambda: log("empty_cache")
     torch.cuda.get_device_capability = lambda: (9, 0)
     torch.cuda.nccl.version = lambda: (2, 30, 7)

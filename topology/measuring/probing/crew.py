@@ -14,11 +14,12 @@ from topology.model.devices import GpuReadings
 from topology.model.document import Topology
 from topology.model.measurements import GLOO, End, Flow
 from topology.model.names import name_some
+from topology.routing.nics import HCA_VARIABLE
 
 _MOST_GPU_BYTES = 2 << 30
 _MOST_CPU_BYTES = 64 << 20
 _BUFFERS_IN_FREE_MEMORY = 6  # an operation has two, and the library's cache keeps those of the smaller sizes
-_LEAST_FREE_BYTES = 2 << 30
+_LEAST_FREE_BYTES = 3 << 30
 
 
 class Crew:
@@ -44,10 +45,12 @@ class Crew:
         self._left_alone: dict[str, list[str]] = defaultdict(list)
         self._pinned: dict[int, dict[str, str]] = {}
 
+        started_s = self.now_s()
         looks = orders.give("look", {number: self._look(number, on_gpus, in_own_job) for number in range(len(workers))})
         self._indices = {number: look["index"] for number, look in looks.items() if look["index"] is not None}
         opened = self._open_gpus(looks) or self._open_cpus()
         self._numbers = list(opened)
+        self.unpinning_s = self.now_s() - started_s if any(map(self._pinned.get, opened)) else 0.0
         first = opened[self._numbers[0]]
         self.backend: str = first["backend"]
         self.versions: dict[str, str] = first["versions"]
@@ -63,6 +66,15 @@ class Crew:
         self.most_bytes = min(_MOST_GPU_BYTES, *free_bytes) if free_bytes else _MOST_CPU_BYTES
 
         self.notes = [f"left alone, as {reason}: {name_some(gpus)}" for reason, gpus in self._left_alone.items()]
+        unpinned = [
+            f"{end.host}/{end.gpu}"
+            for number, end in zip(opened, self.ends)
+            if number in self._pinned and end.nics and HCA_VARIABLE not in self._pinned[number]
+        ]
+        if unpinned:
+            self.notes.append(
+                f"NCCL chose the NIC itself, so a reading may be of another than it names: {name_some(unpinned)}"
+            )
         if t.ranks and not on_gpus:
             self.notes.append(f"no GPU was timed, since this {tool} was built for CPUs alone")
         for what, reports in (("settings", looks), ("versions", opened)):
@@ -95,6 +107,8 @@ class Crew:
         for number, worker in enumerate(self._all):
             reply = replies.get(number, {})
             reason = worker.spared or looks[number]["reason"]
+            if "result" in reply and looks[number]["free_bytes"] is not None:  # Paddle cannot see other processes'
+                reply["result"]["free_bytes"] = min(reply["result"]["free_bytes"], looks[number]["free_bytes"])
             if "error" in reply:
                 reason = f"failing to open ({reply['error']})"
             elif reply and reply["result"]["free_bytes"] < _LEAST_FREE_BYTES:
@@ -133,11 +147,14 @@ class Crew:
         return dict(zip(arguments, results.values()))
 
     def _places(self, groups: Sequence[Sequence[int]], reconnect: bool) -> dict[int, list[int]]:
-        """For each member, its group's number, its place in the group, and the group's size."""
-        connected = {} if reconnect else self._groups
-        self._groups = {
-            key: connected[key] if key in connected else next(self._group_numbers) for key in map(tuple, groups)
-        }
+        """For each member, its group's number, its place in the group, and the group's size.
+
+        All other groups are closed first, since each of NCCL's takes hundreds of megabytes.
+        """
+        wanted = list(map(tuple, groups))
+        kept = {} if reconnect else {key: self._groups[key] for key in wanted if key in self._groups}
+        self._give("leave", {end: {} for key in self._groups.keys() - kept.keys() for end in key}, together=False)
+        self._groups = {key: kept[key] if key in kept else next(self._group_numbers) for key in wanted}
         return {end: [number, rank, len(key)] for key, number in self._groups.items() for rank, end in enumerate(key)}
 
     def time_flows(self, transfers: Sequence[Transfer], reconnect: bool, with_latency: bool) -> list[Flow]:
@@ -179,7 +196,7 @@ class Crew:
 
     def unpin(self) -> None:
         """Restart the workers whose NICs we chose."""
+        self._places([], reconnect=True)
         pinned = [number for number in self._numbers if self._pinned.get(number)]
         self._orders.give("restart", {number: {} for number in pinned})
         self._orders.give("open", {number: {"index": self._indices[number], "variables": {}} for number in pinned})
-        self._groups = {}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 from topology.model.errors import TopologyError
 
-ELEMENT_BYTES = 4
-"""Buffers hold 32-bit floats."""
+NO_TIMEOUT_S = 12 * 3600.0
+"""For a library's own time-outs. Rank 0 keeps the time, and can name who is late."""
 LIBRARIES = ("torch", "paddle")
 
 Tensor = Any
@@ -69,6 +69,9 @@ class Device(Protocol):
 
     def buffer(self, elements: int, on_host: bool = False) -> Tensor:
         """Zeros on the device or, `on_host`, in pinned memory."""
+
+    def release(self) -> None:
+        """Give back the memory of buffers that are gone. The library would keep it, where NCCL cannot get at it."""
 
     def copy(self, target: Tensor, source: Tensor) -> None:
         """Queue a copy."""

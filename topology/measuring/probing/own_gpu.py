@@ -22,10 +22,11 @@ class GpuName(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A GPU's position among those that this process sees, or else why it cannot be used."""
+    """A GPU's position among those that this process sees, or else why it cannot be used; and its free memory."""
 
     position: int | None
     reason: str | None = None
+    free_bytes: int | None = None
 
 
 def find_gpu(name: GpuName, in_own_job: bool, timeout_s: float) -> Found:
@@ -47,5 +48,6 @@ def find_gpu(name: GpuName, in_own_job: bool, timeout_s: float) -> Found:
                 return Found(None, "busy")
             with suppress(OSError):  # none of them may be in the job's cpuset
                 os.sched_setaffinity(0, gpu.cpus)
-            return Found(view.visible.index(gpu.id))
+            free_bytes = gpu.memory_bytes - activity.used_bytes if activity and gpu.memory_bytes else None
+            return Found(view.visible.index(gpu.id), free_bytes=free_bytes)
     return Found(None, "not visible to its rank")

@@ -7,8 +7,8 @@ from functools import partial
 from statistics import median, median_low
 from typing import Any
 
-from topology.measuring.bench import Timing
-from topology.measuring.probing.library import ELEMENT_BYTES, Communicator, Device
+from topology.measuring.bench import ELEMENT_BYTES, Timing
+from topology.measuring.probing.library import Communicator, Device
 from topology.model.measurements import GLOO
 
 MATMULS = ((8192, 8192, 8192), (4096, 4096, 1024), (1024, 1024, 1024), (16, 8192, 8192), (256, 256, 256))
@@ -75,12 +75,15 @@ def _rounded(value: float) -> float:
 
 def time_latency(device: Device, pair: Communicator, rank: int) -> float:
     """Half the microseconds in which a tiny message goes there and back."""
-    tiny = device.buffer(1)
-    steps = (pair.send, pair.receive) if rank == 0 else (pair.receive, pair.send)
+    tiny, reply = device.buffer(1), device.buffer(1)
 
     def there_and_back() -> None:
-        for step in steps:
-            step(tiny, 1 - rank)
+        if device.backend != GLOO:  # a plain send would connect a second communicator
+            pair.pass_on(reply, tiny)
+            pair.pass_on(tiny, reply)
+        else:
+            for step in (pair.send, pair.receive) if rank == 0 else (pair.receive, pair.send):
+                step(tiny, 1 - rank)
 
     there_and_back()
     return _rounded(min(seconds_per_call(device, there_and_back, _PING_PONGS) for _ in range(_SAMPLES)) / 2 * 1e6)
@@ -104,7 +107,10 @@ def time_flow(device: Device, pair: Communicator, rank: int, barrier: Barrier, s
             pair.receive(buffer, 0)
 
     chunk = device.buffer(elements)
-    move(device.buffer(min(elements, math.ceil(chunks * elements / _WARM_UP_SHARE))))
+    # NCCL connects anew for some sizes. TCP only needs to open its window.
+    move(
+        chunk if device.backend != GLOO else device.buffer(min(elements, math.ceil(chunks * elements / _WARM_UP_SHARE)))
+    )
     device.synchronize()
     barrier()
     pair.all_reduce(device.buffer(1))  # the store wakes the two at different times

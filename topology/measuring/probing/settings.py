@@ -33,8 +33,12 @@ def pinned_to(nics: Sequence[Nic], in_domain: bool, settings: Mapping[str, str])
     variables = {"NCCL_MNNVL_ENABLE": "0"} if in_domain else {}
     listed = settings.get(HCA_VARIABLE, "")
     if nics and all(is_named_hca(nic) and _admits(listed, nic.id) for nic in nics):
-        own_entries = {entry.partition(":")[0]: entry for entry in listed.lstrip("=").split(",")}  # with their ports
-        variables[HCA_VARIABLE] = "=" + ",".join(own_entries.get(nic.id, nic.id) for nic in nics)
+        entries = []
+        for nic in nics:  # the site's own entries may name ports
+            entries += [entry for entry in listed.lstrip("=").split(",") if entry.partition(":")[0] == nic.id] or [
+                nic.id
+            ]
+        variables[HCA_VARIABLE] = "=" + ",".join(entries)
     return variables
 
 

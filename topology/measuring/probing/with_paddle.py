@@ -13,10 +13,9 @@ from paddle.base import core
 
 from topology.cluster.gather.stores import connect_to_paddle
 from topology.measuring.probing.addresses import free_port_towards
-from topology.measuring.probing.library import Store, Tensor
+from topology.measuring.probing.library import NO_TIMEOUT_S, Store, Tensor
 
 _IDS_FOR_A_GROUP = 4  # its own, and three for `pass_on`
-_NO_TIMEOUT_S = 12 * 3600  # rank 0 keeps the time, and can name who is late
 _NCCL_GROUP = "ProcessGroupNCCL"  # which only a build for GPUs has
 
 
@@ -46,11 +45,11 @@ def _gloo_group(store: Store, group_id: int, rank: int, size: int) -> Any:
     key = f"store-of-group/{group_id}"
     if rank == 0:
         address, port = free_port_towards(store.address, store.port)
-        own = connect(address, port, serve=True, timeout_s=_NO_TIMEOUT_S)
+        own = connect(address, port, serve=True, timeout_s=NO_TIMEOUT_S)
         store.raw.set(key, f"{address} {port}")
     else:
         address, named_port = store.raw.get(key).decode().split()
-        own = connect(address, int(named_port), serve=False, timeout_s=_NO_TIMEOUT_S)
+        own = connect(address, int(named_port), serve=False, timeout_s=NO_TIMEOUT_S)
     return core.ProcessGroupGloo.create(own, rank, size, group_id)
 
 
@@ -123,6 +122,9 @@ class _Cpu:
     def buffer(self, elements: int, on_host: bool = False) -> Tensor:
         return paddle.zeros([elements], dtype="float32")
 
+    def release(self) -> None:
+        pass
+
     def copy(self, target: Tensor, source: Tensor) -> None:
         target.copy_(source, False)
 
@@ -149,6 +151,9 @@ class _Gpu(_Cpu):
     def free_bytes(self) -> int | None:
         """Paddle does not say what other processes hold, so half is left to them."""
         return int(paddle.device.cuda.get_device_properties().total_memory) // 2
+
+    def release(self) -> None:
+        paddle.device.cuda.empty_cache()
 
     def versions(self) -> dict[str, str]:
         return super().versions() | {"nccl": str(paddle.version.nccl())}

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from topology.measuring.probing.library import Store, Tensor
+from topology.measuring.probing.library import NO_TIMEOUT_S, Store, Tensor
 
-_NO_TIMEOUT = timedelta(hours=12)  # rank 0 keeps the time, and can name who is late
+_NO_TIMEOUT = timedelta(seconds=NO_TIMEOUT_S)
 
 
 def has_gpu_backend() -> bool:
@@ -93,6 +93,9 @@ class _Cpu:
             return torch.zeros(elements, pin_memory=self._device != "cpu")
         return torch.zeros(elements, device=self._device)
 
+    def release(self) -> None:
+        pass
+
     def copy(self, target: Tensor, source: Tensor) -> None:
         target.copy_(source, non_blocking=True)
 
@@ -122,6 +125,9 @@ class _Gpu(_Cpu):
     def free_bytes(self) -> int | None:
         free, _ = torch.cuda.mem_get_info()
         return int(free)
+
+    def release(self) -> None:
+        torch.cuda.empty_cache()
 
     def versions(self) -> dict[str, str]:
         name = "rccl" if torch.version.hip else "nccl"

@@ -12,11 +12,9 @@ from topology.measuring.bench import Timing
 from topology.measuring.probing import probes
 from topology.measuring.probing.addresses import interface_towards
 from topology.measuring.probing.board import Board, Invitation
-from topology.measuring.probing.library import Communicator, Device
-from topology.measuring.probing.own_gpu import GpuName, find_gpu
+from topology.measuring.probing.library import NO_TIMEOUT_S, Communicator, Device
+from topology.measuring.probing.own_gpu import Found, GpuName, find_gpu
 from topology.measuring.probing.settings import GLOO_INTERFACE, settings_in_force
-
-_NO_TIMEOUT_S = 12 * 3600.0  # rank 0 keeps the time
 
 
 def command(invitation: Invitation, number: int, parent: int, first_order: int = 0) -> list[str]:
@@ -29,16 +27,16 @@ def command(invitation: Invitation, number: int, parent: int, first_order: int =
     ]
 
 
-class Worker:
+class _OrderTaker:
     """Each public method but `run` is an order, and returns the reply."""
 
     def __init__(self, invitation: Invitation, number: int) -> None:
         self._invitation = invitation
         self._number = number
         self._environment = dict(os.environ)
-        self._board = Board(invitation, _NO_TIMEOUT_S)
+        self._board = Board(invitation, NO_TIMEOUT_S)
         self._device: Device
-        self._group: tuple[int, Communicator] | None = None
+        self._group: Communicator | None = None
         self._order = 0
         self._marks = count()
 
@@ -60,8 +58,8 @@ class Worker:
 
     def look(self, gpu: list[Any] | None, in_own_job: bool, timeout_s: float) -> dict[str, Any]:
         """Find its GPU, if it is to have one, and report the settings that it has inherited."""
-        index, reason = find_gpu(GpuName(*gpu), in_own_job, timeout_s) if gpu else (None, None)
-        return {"index": index, "reason": reason, "settings": settings_in_force()}
+        index, reason, free_bytes = find_gpu(GpuName(*gpu), in_own_job, timeout_s) if gpu else Found(None)
+        return {"index": index, "reason": reason, "free_bytes": free_bytes, "settings": settings_in_force()}
 
     def open(self, index: int | None, variables: dict[str, str]) -> dict[str, Any]:
         """Take a GPU or the CPU. NCCL reads its variables only once, so they are set before it is first used."""
@@ -103,18 +101,23 @@ class Worker:
     def collective(self, step: list[int], group: list[int], op: str, timings: Sequence[list[int]]) -> list[float]:
         """Time an operation at several sizes."""
         _, _, size = group
+        self._device.release()
         planned = [Timing(*timing) for timing in timings]
         return probes.time_collective(self._device, self._communicator(*group), size, self._barrier(*step), op, planned)
 
+    def leave(self) -> None:
+        """Close its group. All members must do so together, or NCCL may wait for the others."""
+        assert self._group
+        self._group.close()
+        self._group = None
+
     def _communicator(self, number: int, rank: int, size: int) -> Communicator:
-        """Only the latest is kept: each of NCCL's takes hundreds of megabytes."""
-        if self._group and self._group[0] != number:
-            self._group[1].close()
-            self._group = None
+        """The group at hand, or else a new one."""
         if not self._group:
-            self._group = number, self._device.communicator(self._board.for_groups, number, rank, size)
+            self._device.release()
+            self._group = self._device.communicator(self._board.for_groups, number, rank, size)
         self._mark()
-        return self._group[1]
+        return self._group
 
     def _barrier(self, step: int, workers: int) -> Callable[[], None]:
         """A call that waits for all the workers of this step, each time that it is made."""
@@ -132,7 +135,7 @@ def main() -> None:
     invitation, number, parent, first_order = json.loads(sys.argv[1])
     die_with_parent()
     if os.getppid() == parent:
-        Worker(Invitation(*invitation), number).run(first_order)
+        _OrderTaker(Invitation(*invitation), number).run(first_order)
 
 
 if __name__ == "__main__":
