@@ -5,6 +5,7 @@ import pytest
 import topology
 from tests.support.fakes import gputopo
 from tests.support.machines import H100
+from tests.support.simulation import Simulation
 from topology import TopologyError, TopologyWarning, calibrate, path
 
 MACHINE = H100.but(gpus=4)
@@ -124,3 +125,16 @@ def test_the_command_reports_both_rates(host, write, tmp_path):
     result = gputopo("calibrate", tmp_path / "host.json", write(p2p_test()), "--out", tmp_path / "out.json")
     assert (result.returncode, result.stdout.splitlines()[1].split()[1:]) == (0, ["copies", "4", "12", "372", "450"])
     assert "GPU pairs, NV18" in gputopo("show", tmp_path / "out.json").stdout
+
+
+def test_slow_copies_with_the_host_are_set_against_pcie(host, write):
+    log = nvbandwidth().partition("Running device_to_device")[0].replace(" 55.", "  6.").replace(" 52.", "  6.")
+    with pytest.warns(TopologyWarning, match="far below what PCIe allows: measured 6.15 GB/s, predicted 63"):
+        t = calibrate(host, write(log))
+    assert [found.rule for found in topology.check(t)] == ["measured-low"]
+
+
+def test_a_log_that_readings_go_before_says_so(host, write):
+    with pytest.warns(TopologyWarning, match="keep to its readings"):
+        t = calibrate(Simulation(host).measure(taken="2026-01-01"), write(nvbandwidth()))
+    assert path(t, 0, 1).measured_gbyte_s == 340

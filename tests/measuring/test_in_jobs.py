@@ -12,7 +12,7 @@ import pytest
 import topology
 from tests.support.fakes import DETECT, clean_environment, gputopo
 from tests.support.jobs import free_port
-from tests.support.launchers import LAUNCHERS, mpirun, paddle, plain_with_a_master, said, torchrun
+from tests.support.launchers import LAUNCHERS, mpirun, paddle, plain_in_a_directory, plain_with_a_master, said, torchrun
 from tests.support.machines import H100
 
 MEASURE = [*DETECT, "--out", "machine.json", "--measure"]
@@ -98,7 +98,7 @@ def is_running(pid):
             lambda rank: os.kill(descendants(rank.pid)[-1], signal.SIGKILL),
             "rank 2 was lost while measuring: its probe was killed",
         ),
-        (0, lambda rank: os.kill(rank.pid, signal.SIGKILL), "missing rank 0: lost while measuring"),
+        (0, lambda rank: os.kill(rank.pid, signal.SIGKILL), "measuring ended early, missing rank 0"),
     ],
     ids=["killed", "frozen", "its probe killed", "rank 0 killed"],
 )
@@ -114,12 +114,33 @@ def test_a_lost_rank_is_named_and_the_readings_so_far_are_kept(jobs, hosts, vict
     assert not any((folder / "machine.json").exists() for folder in hosts)
     t = topology.load(list(hosts)[survivor // 2] / "machine.json.partial")
     assert (len(t.ranks), len(t.measurements)) == (4, 1)
+    assert message in str(t.problems[0])
     for rank in ranks:
         rank.kill()
     give_up = time.monotonic() + 30
     while any(map(is_running, started)) and time.monotonic() < give_up:
         time.sleep(0.1)
     assert list(filter(is_running, started)) == []
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 3)])
+def test_a_signal_ends_the_run_and_keeps_what_was_learnt(jobs, hosts, number, status):
+    ranks = plain_in_a_directory(jobs, hosts, [*MEASURE, "--budget", 100])
+    when_measuring(ranks[0])
+    for rank in ranks:
+        rank.send_signal(number)
+    assert [end.status for end in jobs.wait(*ranks)] == [status] * 4
+    t = topology.load(next(iter(hosts)) / "machine.json.partial")
+    assert (len(t.ranks), str(t.problems[0]).endswith("stopped by a signal")) == (4, True)
+
+
+@pytest.mark.parametrize("without", [0, 1])
+def test_all_ranks_or_none_must_measure(jobs, tmp_path, without):
+    job = clean_environment() | {"WORLD_SIZE": "2"}
+    ranks = [jobs.start(MEASURE[: -1 if n == without else None], job | {"RANK": str(n)}, tmp_path) for n in range(2)]
+    assert [
+        (end.status, f"missing on rank {without}" in end.output.replace("ranks", "rank")) for end in jobs.wait(*ranks)
+    ] == [(2, True)] * 2
 
 
 IN_A_JOB = """

@@ -171,3 +171,33 @@ def test_a_recorded_run_on_a_real_network():
     assert [path(t, *pair).measured_gbyte_s for pair in permutations(range(8), 2)] == pytest.approx([0.0239] * 56, 0.1)
     assert topology.check(t) == []
     assert "0.02" in gputopo("show", RECORDED).stdout.partition("Host to host")[2].splitlines()[0]
+
+
+def test_of_two_merged_runs_the_later_counts():
+    t = topology.synthesize("H100-SXM", hosts=8)
+    names = [host.name for host in t.hosts]
+    crowded = Simulation(t, [names[::2], names[1::2]], 1).measure(taken="2026-01-01")
+    sound = Simulation(t).measure(taken="2026-01-02")
+    slow = Simulation(t, slow={("node4", "gpu1", "matmul"): 0.5}).measure(taken="2026-01-03")
+    assert topology.check(topology.merge([sound, crowded])) == []
+    for documents in permutations([sound, slow]):
+        assert [(found.host, found.device) for found in topology.check(topology.merge(documents))] == [
+            ("node4", "gpu1")
+        ]
+
+
+def test_placement_keeps_the_busiest_axis_off_a_slow_pair():
+    measured = Simulation(topology.synthesize("H100-SXM"), slow={("node0", "gpu0", "gpu1"): 0.1}).measure()
+    placement = topology.place(measured, {"dp": 4, "tp": 2})
+    assert all(sorted(group) != [0, 1] for group in placement.groups("tp"))
+    assert placement.gain > 2
+
+
+def test_a_slow_gpu_is_picked_last():
+    measured = Simulation(topology.synthesize("H100-SXM"), slow={("node0", "gpu1", "matmul"): 0.3}).measure()
+    assert (topology.best_gpus(measured, 2), topology.best_gpus(measured, 8)) == ([0, 2], list(range(8)))
+
+
+def test_a_measured_rate_below_one_gigabyte_is_exported_as_it_is():
+    t = topology.assume(topology.load(RECORDED), pcie_gen=4, pcie_width=16)
+    assert 0.022 / 4 < cluster_info(t)["inter_node_bw_per_device"] < 0.022  # four hosts share an uplink

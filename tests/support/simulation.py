@@ -48,10 +48,10 @@ class Simulation:
         self.unpinning_s = unpinning_s
         self.connected = None
 
-    def measure(self, budget_s=600, groups=None):
+    def measure(self, budget_s=600, groups=None, taken=None):
         self.schedule = Schedule(self.t, self, budget_s)
         self.schedule.run(groups)
-        return self.schedule.result(tool="simulation")
+        return self.schedule.result(tool="simulation", taken=taken)
 
     def now_s(self):
         return self.clock_s

@@ -43,7 +43,8 @@ def write(result: Topology, args: argparse.Namespace, deadline: Deadline) -> Non
         with pipe_given_up_at(deadline.share(_PIPE_SHARE), args.out):
             inputs.store(result, args.out, args.format)
     except TopologyError as error:
-        if _is_named_pipe(args.out) or (isinstance(error, MissingFigureError) and not is_stream(args.out)):
+        is_worth_keeping = isinstance(error, MissingFigureError) or bool(result.measurements)
+        if _is_named_pipe(args.out) or (is_worth_keeping and not is_stream(args.out)):
             keep(result, args)  # `export` can then finish the work, without another run of the job
         raise
     for measurement in result.measurements:

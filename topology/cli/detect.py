@@ -5,7 +5,7 @@ import math
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from topology.cli import delivery, inputs, numbers
@@ -28,10 +28,10 @@ _DEFAULT_BUDGET_S = 120
 
 
 def _seconds(text: str) -> float:
-    value = float(text)
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError("must be more than 0 seconds")
-    return value
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be more than 0 seconds, and a finite number, not {text!r}")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -63,18 +63,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def _stopped_by_sigterm(deadline: Deadline, grace_s: float) -> Iterator[None]:
-    """Let SIGTERM bring the deadline forward.
+def _stopped_by_signals(deadline: Deadline, measuring: bool) -> Iterator[None]:
+    """Let SIGTERM bring the deadline forward. While measuring, Ctrl-C does so too, and takes effect afterwards.
 
-    Launchers end the survivors of a dead rank this way, and they should still say who is missing.
+    Launchers end the survivors of a dead rank by SIGTERM, and they should still say who is missing.
     """
-    before = signal.signal(signal.SIGTERM, lambda *_: deadline.stop(grace_s))
+    received = set()
+
+    def stop(number: int, _: object) -> None:
+        received.add(number)
+        deadline.stop(_GRACE_MEASURING_S if measuring else _GRACE_S)
+
+    numbers = (signal.SIGTERM, signal.SIGINT) if measuring else (signal.SIGTERM,)
+    before = {number: signal.signal(number, stop) for number in numbers}
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     try:
         yield
+    except IncompleteError:
+        if signal.SIGINT in received:
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -85,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
     args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
     gathering = launch if launch and launch.world_size > 1 and not args.solo else None
     _check_arguments(args, leads=not gathering or gathering.rank == 0)
-    with _stopped_by_sigterm(deadline, _GRACE_MEASURING_S if args.measure else _GRACE_S):
+    with _stopped_by_signals(deadline, args.measure):
         probe_deadline = deadline.share(_PROBE_SHARE_IN_JOB if gathering else _PROBE_SHARE_ALONE)
         own = as_rank(_view(args, probe_deadline), launch)
         if gathering:

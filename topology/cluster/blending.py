@@ -30,5 +30,7 @@ def blend(records: Sequence[_R]) -> _R:
             continue
         if field == "cpus":  # each process may have seen only its own cpuset
             value = tuple(sorted(set().union(*values)))
+        if field == "readings":
+            value = max(filter(None, values), key=lambda readings: (readings.taken or "", repr(readings)))
         blended[field] = value
     return first.replace(**blended)

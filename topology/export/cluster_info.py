@@ -177,6 +177,11 @@ def _measured_efficiencies(t: Topology, devices: list[Limits]) -> tuple[float | 
     return round(memory_gbyte_s / peak_gbyte_s, 3) or None, round(tflops / devices[0].best_tflops("fp16"), 3) or None
 
 
+def _below_one(inter_node: _InterNode) -> float:
+    """A measured rate stays a fraction: rounded up, it could be many times too high."""
+    return float(f"{inter_node.gbyte_s:.3g}") if inter_node.timed else math.ceil(inter_node.gbyte_s)
+
+
 def _has_sharp(t: Topology) -> bool:
     """Whether the network is known, and all its switches can reduce."""
     if not t.fabric or not t.fabric.switches:
@@ -231,8 +236,8 @@ def cluster_info(t: Topology) -> dict[str, Any]:
     arch = architecture(devices[0].arch)
     matmul = library.parameters_of(arch.generation if arch else "")
     return {
-        # Bandwidths are rounded down, but a slow link is not rounded to 0.
-        "inter_node_bw_per_device": math.floor(inter_node.gbyte_s) or math.ceil(inter_node.gbyte_s),
+        # Bandwidths are rounded down to whole numbers, but a slow link is not rounded to 0.
+        "inter_node_bw_per_device": math.floor(inter_node.gbyte_s) or _below_one(inter_node),
         "intra_node_bw_per_device": math.floor(min(intra_node_rates)) or 1,
         "inter_node_latency": math.ceil(inter_node.latency_us),
         "intra_node_latency": math.ceil(max(_intra_node_latency_us(t, ranks) for ranks in hosts)),

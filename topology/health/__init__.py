@@ -48,6 +48,7 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     measured.slow_gpu_links,
     measured_gpus.slow_gpus,
     measured_gpus.all_gpus_slow,
+    measured_gpus.all_copies_slow,
     measured_cluster.slow_links,
     measured_cluster.slow_collectives,
     measured_cluster.contradicted_fabric,

@@ -9,18 +9,12 @@ from topology.model.document import Topology
 from topology.model.finding import Finding, Severity, loss
 from topology.model.measurements import GLOO, Measurement
 from topology.model.names import natural_order
-from topology.routing.flow_rates import PASSING_SHARE, GpuPair, Outlet, Side, outlet_of, quiet_flows
+from topology.routing.flow_rates import GpuPair, Outlet, Side, outlet_of, quiet_flows
 from topology.routing.measured import Reading, class_of_pair, pair_readings, side_readings, stands_for_network
 
 _LINK_ADVICE = "look for links that are down or count errors, and for a narrow PCIe slot; then measure again"
 _PARTNERS_TO_BLAME = 2
 _SURELY_HELD_UP = 0.7  # above this share of its peers' rate, a NIC that was not retried may just have been unlucky
-
-
-def is_slow(reading: Reading) -> bool:
-    """Whether it never came near its peers' rate, and is further from it than noise explains."""
-    rate, usual, _ = reading
-    return rate.best_gbyte_s < PASSING_SHARE * usual.gbyte_s and rate.gbyte_s < (1 - usual.noise) * usual.gbyte_s
 
 
 def _against_peers(reading: Reading) -> str:
@@ -40,7 +34,7 @@ def slow_nics(t: Topology) -> Iterator[Finding]:
     """Report each NIC that was slow with sound partners. One that had none may be slow through no fault of its own."""
     for measurement, hosts in _newest_first(t):
         readings = side_readings(t, measurement)
-        slow = {side: reading for side, reading in readings.items() if is_slow(reading)}
+        slow = {side: reading for side, reading in readings.items() if reading.is_slow}
         partners = _quiet_partners(measurement, slow)
         standing = {outlet_of(end) for end in measurement.ends if stands_for_network(t, measurement, end)}
         is_of_two_hosts = len({end.host for end in measurement.ends}) == 2
@@ -117,11 +111,11 @@ def slow_gpu_links(t: Topology) -> Iterator[Finding]:
         }
         slow: dict[str, dict[frozenset[str], _SlowPair]] = defaultdict(dict)
         partners: dict[tuple[str, str], set[str]] = defaultdict(set)
-        alone = _timed_alone(measurement) if any(map(is_slow, readings.values())) else set()
+        alone = _timed_alone(measurement) if any(reading.is_slow for reading in readings.values()) else set()
         for pair, reading in sorted(readings.items(), key=lambda item: item[1].rate.gbyte_s):
             partners[pair.host, pair.sender].add(pair.receiver)
             partners[pair.host, pair.receiver].add(pair.sender)
-            if is_slow(reading):
+            if reading.is_slow:
                 gpus = frozenset((pair.sender, pair.receiver))
                 slow[pair.host].setdefault(gpus, _SlowPair(gpus, reading, pair in alone))
         for host, pairs in slow.items():

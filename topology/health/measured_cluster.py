@@ -10,13 +10,12 @@ from topology.cost.collectives.operations import ALL_REDUCE
 from topology.cost.collectives.plans import cost_of, plans_of
 from topology.cost.collectives.sweeps import standing_sweeps
 from topology.hardware.fits import constant
-from topology.health.measured import is_slow
 from topology.model.cabling import Cabling
 from topology.model.document import Topology, has_host
 from topology.model.errors import MissingFigureError
 from topology.model.finding import Finding, loss
 from topology.model.hostlists import compress
-from topology.model.measurements import GLOO, Measurement
+from topology.model.measurements import GLOO, Measurement, not_replaced
 from topology.routing.carried import BEYOND_COLLISIONS
 from topology.routing.flow_rates import outlet_of
 from topology.routing.measured import class_of_outlet, class_of_pair, pair_readings, side_readings, stands_for_network
@@ -36,7 +35,7 @@ def _far_below(what: str, measured: float, predicted: float, advice: str) -> Ite
 
 def slow_links(t: Topology) -> Iterator[Finding]:
     """Warn of a class of links whose usual rate is far below its label. No comparison of peers would show that."""
-    for measurement in t.measurements:
+    for measurement in not_replaced(t.measurements):
         classes = {}
         for end in measurement.ends:
             if stands_for_network(t, measurement, end):
@@ -55,11 +54,10 @@ def slow_links(t: Topology) -> Iterator[Finding]:
 def slow_collectives(t: Topology) -> Iterator[Finding]:
     """Warn of a large all-reduce that is far slower than the labels allow, and than the slowest link explains."""
     explained = 1.0
-    for measurement in t.measurements:
-        for reading in filter(
-            is_slow, (*side_readings(t, measurement).values(), *pair_readings(t, measurement).values())
-        ):
-            explained = min(explained, reading.rate.gbyte_s / reading.usual.gbyte_s)
+    for measurement in not_replaced(t.measurements):
+        for reading in (*side_readings(t, measurement).values(), *pair_readings(t, measurement).values()):
+            if reading.is_slow:
+                explained = min(explained, reading.rate.gbyte_s / reading.usual.gbyte_s)
     for sweep, groups in standing_sweeps(t):
         size_bytes, time_us = sweep.times[-1]
         if sweep.op != ALL_REDUCE.name or size_bytes < LARGE_BYTES:

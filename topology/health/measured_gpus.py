@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from topology.cost.matmul import matmul_time_us
+from topology.hardware.fits import constant
 from topology.model.devices import Gpu, GpuReadings
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
@@ -79,3 +80,18 @@ def all_gpus_slow(t: Topology) -> Iterator[Finding]:
             evidence = f"matmuls on the {model} GPUs: measured {measured:.4g} TFLOPS, predicted {predicted:.4g}"
             effect = loss(measured, predicted, "their rate")
             yield Finding("warning", "measured-low", None, evidence, effect, _CLOCK_ADVICE)
+
+
+def all_copies_slow(t: Topology) -> Iterator[Finding]:
+    """Warn where the usual copy between a GPU and its host is far slower than their PCIe link allows."""
+    by_label: dict[float, list[float]] = defaultdict(list)
+    for host, gpu, readings in _timed_gpus(t):
+        slot = host.layout.slot(gpu.id)
+        if slot and slot.bandwidth_gbyte_s:
+            by_label[slot.bandwidth_gbyte_s] += filter(None, (readings.from_host_gbyte_s, readings.to_host_gbyte_s))
+    for predicted, rates in by_label.items():
+        if rates and (measured := median(rates)) < constant("measured_far_below") * predicted:
+            evidence = f"the usual copy with the host: measured {measured:.3g} GB/s, predicted {predicted:.3g}"
+            yield Finding(
+                "warning", "measured-low", None, evidence, loss(measured, predicted, "the rate"), _SLOT_ADVICE
+            )

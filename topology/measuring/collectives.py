@@ -55,6 +55,9 @@ def time_collectives(bench: Bench, groups_by_name: Mapping[str, Groups]) -> Iter
             except UnsupportedError as error:
                 bench.notes.append(f"{op} on {name}: dropped, since {error}")
             else:
+                if len(times) < _SIZES:
+                    cause = f"since a budget of {bench.budget_s:g} s is too small"
+                    bench.notes.append(f"{op} on {name}: cut short at {times[-1][0] >> 10} KiB, {cause}")
                 yield Sweep(op=op, on=name, groups=tuple(map(tuple, sets[name])), times=times)
 
 

@@ -11,9 +11,8 @@ from topology.cluster.gather.running import find_group
 from topology.cluster.gather.watchdog import State, supervise
 from topology.measuring.groups import given_groups
 from topology.measuring.probing.run import Measuring
-from topology.model.document import Topology, with_hosts
+from topology.model.document import Topology, with_problem
 from topology.model.errors import TopologyError, warn
-from topology.model.host import Problem
 from topology.model.storage import loads
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
 
@@ -94,14 +93,11 @@ def take_part(
         else:
             request.follow(invitation, progress, keeps_readings=True)
 
-    state = State("the start of the measuring")
+    state = State("")
     supervise(work, state, deadline, lambda: show(state.doing or "measuring: starting"))
     if state.error:
         raise state.error
     result = loads(state.document, "the measured document") if state.document else t
     if state.ended:
         return result
-    cause = state.broken or ("stopped by a signal" if deadline.stopped else f"no answer within {deadline.seconds:g} s")
-    problem = Problem(kind="ranks", message=f"measuring ended early, missing {state.whom}: {cause}")
-    first, *others = result.hosts
-    return with_hosts(result, [first.replace(problems=(*first.problems, problem)), *others])
+    return with_problem(result, state.early_end(deadline, request.rank))

@@ -51,6 +51,8 @@ class Schedule:
         leaves the collectives theirs.
         """
         bench = self.bench
+        if len(bench.ends) == 1 and bench.probes.backend == GLOO:
+            bench.notes.append("nothing was timed: that takes a GPU, or a launcher with two or more ranks")
         rails = Rails(self._t, bench.ends)
         if bench.probes.backend != GLOO:
             with bench.stage("GPUs", share=0.3):
@@ -107,7 +109,9 @@ class Schedule:
             leaves=self._leaves,
             notes=notes,
         ).replace(rounds=tuple(bench.rounds))
-        readings = {(bench.ends[end].host, bench.ends[end].gpu or ""): found for end, found in self._gpus.items()}
+        readings = {}
+        for end, found in self._gpus.items():
+            readings[bench.ends[end].host, bench.ends[end].gpu or ""] = found.replace(taken=measurement.taken)
         return with_measurement(self._t, measurement, readings)
 
 

@@ -168,6 +168,7 @@ class GpuReadings(Record):
 
     Attributes:
         tool: What took the readings, and its version.
+        taken: When their run started, in UTC. A log does not say.
         dtype: The type of the matmuls' elements.
         matmuls: For each matmul y[m,n] = x[m,k] @ w[n,k]^T that was timed: m, n, k and the time in microseconds.
         memory_gbyte_s: The bytes that a copy inside its memory read and wrote, in 10^9 a second.
@@ -176,6 +177,7 @@ class GpuReadings(Record):
     """
 
     tool: Name
+    taken: str | None = None
     dtype: Literal["bf16", "fp16"] = "bf16"
     matmuls: tuple[tuple[Count, Count, Count, Positive], ...] = ()
     memory_gbyte_s: Positive | None = None

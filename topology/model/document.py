@@ -205,6 +205,12 @@ def with_hosts(t: Topology, hosts: Iterable[Host]) -> Topology:
     return assemble(hosts, **{field: getattr(t, field) for field in kept_fields})
 
 
+def with_problem(t: Topology, problem: Problem) -> Topology:
+    """The document with a problem of the whole job, which its first host holds."""
+    first, *others = t.hosts
+    return with_hosts(t, [first.replace(problems=(*first.problems, problem)), *others])
+
+
 def require_complete(t: Topology, remedy: str = "") -> None:
     """Raise `IncompleteError` if anything did not answer. `remedy` is appended to the message."""
     if t.problems:

@@ -1,5 +1,6 @@
 """Readings of links and collectives, stored beside the physical rates. Those of one GPU are in its `GpuState`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, field_validator, model_validator
@@ -122,6 +123,11 @@ class Measurement(Record):
     leaves: tuple[Leaf, ...] | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def has_timed_nics(self) -> bool:
+        """Whether any of its flows ran between hosts."""
+        return any(timed.purpose == "nics" for timed in self.rounds)
+
     @model_validator(mode="after")
     def _has_its_ends(self) -> "Measurement":
         used: set[int] = set()
@@ -141,3 +147,16 @@ def oldest_first(measurements: list[Measurement]) -> tuple[Measurement, ...]:
     by_content = {found.model_dump_json(): found for found in measurements}
     order = sorted(by_content, key=lambda content: (by_content[content].taken or "", content))
     return tuple(by_content[content] for content in order)
+
+
+def not_replaced(oldest_to_newest: Sequence[Measurement]) -> list[Measurement]:
+    """Those that no later one of the same kind has replaced, by taking in all of their devices."""
+    kept: list[Measurement] = []
+    for new in oldest_to_newest:
+        kept = [old for old in kept if not _replaces(new, old)] + [new]
+    return kept
+
+
+def _replaces(new: Measurement, old: Measurement) -> bool:
+    is_same_kind = old.backend == new.backend and (new.backend != COPIES or old.tool == new.tool)
+    return is_same_kind and {(end.host, end.gpu) for end in old.ends} <= {(end.host, end.gpu) for end in new.ends}

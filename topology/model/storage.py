@@ -157,7 +157,7 @@ def chunks(t: Topology) -> Iterator[str]:
 def _network(t: Topology) -> str:
     if t.fabric and t.fabric.switches:
         return "fabric"
-    if any(measurement.leaves == () for measurement in t.measurements):
+    if any(measurement.has_timed_nics for measurement in t.measurements):
         return "no shared uplink seen"
     return "assumed non-blocking"
 

@@ -9,6 +9,7 @@ from topology.model.document import Topology
 from topology.placement.axes import Axis
 from topology.placement.mesh import groups_along
 from topology.placement.objective import Objective
+from topology.routing.measured import MeasuredLinks
 
 EXHAUSTIVE_RANKS = 8
 """Up to this many ranks, every order is tried."""
@@ -62,10 +63,10 @@ def arranged_in_hosts(t: Topology, axes: list[Axis], order: Sequence[int]) -> li
         places_by_host.setdefault(t.ranks[index].host, []).append(place)
 
     result = list(order)
-    permutation_by_kind: dict[tuple[str, tuple[str, ...]], list[int]] = {}
+    permutation_by_kind: dict[object, list[int]] = {}
     for name, places in places_by_host.items():
         ranks = [order[place] for place in places]
-        kind = (t.host(name).layout.id, tuple(t.ranks[index].gpu for index in ranks))
+        kind = (t.host(name).layout.id, tuple(t.ranks[index].gpu for index in ranks), _slow_pairs(t, name))
         if kind not in permutation_by_kind:
             best = _arranged_in_host(t, name, axes, ranks)
             permutation_by_kind[kind] = [ranks.index(index) for index in best]
@@ -74,11 +75,20 @@ def arranged_in_hosts(t: Topology, axes: list[Axis], order: Sequence[int]) -> li
     return result
 
 
+def _slow_pairs(t: Topology, name: str) -> frozenset[tuple[str, str]]:
+    """The pairs of a host's GPUs that were measured to be slower than their peers."""
+    if not t.measurements:
+        return frozenset()
+    host, links = t.host(name), t.derive(MeasuredLinks)
+    pairs = permutations(host.layout.gpu_by_id, 2)
+    return frozenset(pair for pair in pairs if (reading := links.between(host, *pair)) and reading.is_slow)
+
+
 def _arranged_in_host(t: Topology, name: str, axes: list[Axis], ranks: list[int]) -> Sequence[int]:
     layout = t.host(name).layout
     all_on_switch = len(layout.switch_links) == len(layout.gpus)
     switch_rates = {link.bandwidth_gbyte_s for link in layout.switch_links.values()}
-    every_order_is_alike = all_on_switch and len(switch_rates) == 1
+    every_order_is_alike = all_on_switch and len(switch_rates) == 1 and not _slow_pairs(t, name)
     if every_order_is_alike or len(ranks) > _MOST_SWAPPED_RANKS:
         return ranks
     return arranged(Objective(t, _axes_within_host(axes, len(ranks))), ranks, on_one_host=True)

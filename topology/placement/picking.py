@@ -10,12 +10,15 @@ from topology.model.document import Topology
 from topology.model.errors import TopologyError
 from topology.placement.axes import BUSIEST_BYTES, Axis
 from topology.placement.objective import Objective
+from topology.routing.flow_rates import PASSING_SHARE
 
 _MOST_SUBSETS = 20_000
 
 
 def best_gpus(t: Topology, count: int, host: str | None = None) -> list[int]:
     """Pick the GPUs of one host among which a large all-reduce is fastest.
+
+    A GPU whose matmuls were measured to be slow is passed over, if there are enough others.
 
     Args:
         t: The cluster.
@@ -40,6 +43,10 @@ def best_gpus(t: Topology, count: int, host: str | None = None) -> list[int]:
     if not isinstance(count, Integral) or not 0 < count <= len(ranks):
         raise TopologyError(f"cannot pick {count!r} of the {len(ranks)} GPUs in use on {name}")
 
+    sound = _without_slow_gpus(t, name, ranks)
+    if len(sound) >= count:
+        ranks = sound
+
     picks: Iterable[Sequence[int]]
     if math.comb(len(ranks), count) <= _MOST_SUBSETS:
         picks = combinations(ranks, count)
@@ -49,3 +56,13 @@ def best_gpus(t: Topology, count: int, host: str | None = None) -> list[int]:
     best = objective.best(picks)
     objective.plans(best, 0)  # if none could be costed, this says why
     return list(best)
+
+
+def _without_slow_gpus(t: Topology, name: str, ranks: list[int]) -> list[int]:
+    """The ranks but for those whose GPU was well below the host's best of its model."""
+    timed = {gpu.id: (gpu.model, gpu.readings.tflops or 0) for gpu in t.host(name).gpus if gpu.readings}
+    slow = set()
+    for gpu, (model, tflops) in timed.items():
+        if tflops < PASSING_SHARE * max(other for its_model, other in timed.values() if its_model == model):
+            slow.add(gpu)
+    return [index for index in ranks if t.ranks[index].gpu not in slow]

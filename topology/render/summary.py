@@ -79,6 +79,8 @@ def network(t: Topology) -> str | None:
         parts.append(f"{counted(len(t.fabric.switches), 'switch')}, {counted(cables, 'cable')} between them")
     elif any(found.leaves == () and is_of_the_network(t, found) for found in t.measurements):
         parts.append("no shared uplink was seen; there may be one that these hosts cannot fill")
+    elif len(t.hosts) > 1 and any(found.leaves is None and found.has_timed_nics for found in t.measurements):
+        parts.append("no shared uplink was seen, but it takes four hosts and a finished search to see one")
     elif len(t.hosts) > 1:
         parts.append("assumed to be one non-blocking switch (no fabric was given)")
 

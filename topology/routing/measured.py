@@ -9,6 +9,7 @@ from topology.model.document import Topology, has_host
 from topology.model.host import Host
 from topology.model.measurements import GLOO, End, Measurement
 from topology.routing.flow_rates import (
+    PASSING_SHARE,
     Direction,
     GpuPair,
     Outlet,
@@ -86,6 +87,12 @@ class Reading(NamedTuple):
     rate: Rate
     usual: Usual
     backend: str
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it never came near its peers' rate, and is further from it than noise explains."""
+        rate, usual, _ = self
+        return rate.best_gbyte_s < PASSING_SHARE * usual.gbyte_s and rate.gbyte_s < (1 - usual.noise) * usual.gbyte_s
 
     @property
     def steady_gbyte_s(self) -> float:

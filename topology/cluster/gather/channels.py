@@ -13,7 +13,7 @@ from topology.cluster.gather.roll_call import RollCall
 from topology.cluster.gather.stores import DirectoryStore, paddle_store, torch_store
 from topology.cluster.gather.watchdog import State, supervise
 from topology.cluster.launchers import Launch
-from topology.model.document import Topology
+from topology.model.document import Topology, with_problem
 from topology.model.errors import IncompleteError, TopologyError
 from topology.model.ranks import name_ranks
 from topology.model.storage import loads
@@ -82,6 +82,11 @@ def gather(
         if state.error:
             raise state.error
         return
+    if state.doing:
+        problem = state.early_end(job.deadline, launch.rank)
+        if state.document:
+            keep(with_problem(loads(state.document, "the partial result"), problem))
+        raise IncompleteError(problem.message)
     whom = f"missing {state.whom}"
     if channel == "dir" and state.broken and not state.informed:
         keep(job.own)
@@ -108,12 +113,10 @@ def _first_awaited(channel: str, launch: Launch) -> str:
 
 def _cause(job: Job, state: State, channel: str, folder: Path, watch: NoticeWatch) -> str:
     """Why the gathering did not end, and what may mend it."""
-    if state.broken and channel == "dir" and not state.doing:
+    if state.broken and channel == "dir":
         return state.broken
     if job.deadline.stopped:
-        return f"stopped by a signal while {'measuring' if state.doing else 'waiting'}"
-    if state.doing:
-        return f"lost while measuring ({state.broken or f'no answer within {job.deadline.seconds:g} s'})"
+        return "stopped by a signal while waiting"
     if state.broken:
         return f"the {channel} channel broke, as it does when rank 0 is gone ({state.broken})"
     cause = f"no answer within {job.deadline.seconds:g} s over --gather {channel}"

@@ -18,7 +18,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from topology.cluster.gather.job import Job, Progress, Sequel, error_fields, error_in, rejoin, split
+from topology.cluster.gather.job import (
+    Job,
+    Progress,
+    Sequel,
+    error_fields,
+    error_in,
+    rejoin,
+    require_same_sequel,
+    split,
+)
 from topology.cluster.gather.stores import Store
 from topology.cluster.merge import merge
 from topology.model.document import Topology, require_complete
@@ -107,6 +116,7 @@ class _Leader(_Rank):
         self._deputies: dict[str, int] = {}
         self._layouts: dict[str, bytes | None] = {}
         self._damaged: set[int] = set()
+        self._with_sequel = {0: job.sequel is not None}  # by rank
         self._status: dict[str, Any] = {"waiting": "", "snapshot": 0, "beat": 0}
 
     def run(self) -> None:
@@ -115,6 +125,7 @@ class _Leader(_Rank):
         self.store.put("call", self.call.encode())
         try:
             self._collect()
+            require_same_sequel([self._with_sequel[rank] for rank in sorted(self._with_sequel)])
             result = self.job.finish(list(self._documents.values()))
             if self.job.sequel:
                 result = self._lead(self.job.sequel, result)
@@ -199,6 +210,7 @@ class _Leader(_Rank):
             self._documents[rank] = rejoin(key, layout, document, rank)
             writer = self._writers.setdefault(message["destination"], rank)
             nonce = message["nonce"]
+            self._with_sequel[rank] = bool(message.get("sequel"))
         except (KeyError, TypeError, ValueError, TopologyError):
             self._documents.pop(rank, None)
             self._damaged.add(rank)
@@ -270,6 +282,7 @@ class _Follower(_Rank):
             "destination": self.job.destination,
             "layout": key,
             "document": document,
+            "sequel": self.job.sequel is not None,
         }
         answered = {""}  # "" stands for no call
         polls = _polls(self.job.launch.world_size)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from topology.cluster.launchers import Launch
 from topology.model.document import Topology
 from topology.model.errors import IncompleteError, TopologyError
+from topology.model.ranks import name_ranks
 from topology.model.storage import dumps, loads
 from topology.system.deadline import Deadline
 
@@ -44,6 +45,13 @@ class Sequel(Protocol):
 
     def follow(self, invitation: bytes, progress: Progress, keeps_readings: bool) -> bytes:
         """On every other rank: take part. With `keeps_readings`, each newer result is learnt, and the last returned."""
+
+
+def require_same_sequel(has_sequel: Sequence[bool]) -> None:
+    """Refuse a job in which only some ranks go on to a sequel. The argument is by rank."""
+    if any(has_sequel) and not all(has_sequel):
+        without = name_ranks([rank for rank, has in enumerate(has_sequel) if not has])
+        raise TopologyError(f"--measure must be given to all ranks or to none, and is missing on {without}")
 
 
 class ChannelError(Exception):

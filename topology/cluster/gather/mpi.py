@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from topology.cluster.gather.collective import Group, gather_documents, share_invitation
-from topology.cluster.gather.job import Job, Progress, Sequel, foreign_errors
+from topology.cluster.gather.job import Job, Progress, Sequel, foreign_errors, require_same_sequel
 from topology.model.document import Topology, require_complete
 from topology.model.errors import IncompleteError, TopologyError
 from topology.model.names import name_some
@@ -64,6 +64,7 @@ def _after_sequel(sequel: Sequel, group: Group, merged: Topology, progress: Prog
 def _exchange(group: Group, job: Job, progress: Progress) -> None:
     merged = result = job.finish(gather_documents(group, job.own))
     destinations = group.all_gather(job.destination.encode())
+    require_same_sequel([bool(flag) for flag in group.all_gather(b"1" if job.sequel else b"")])
     writers: dict[bytes, int] = {}
     for rank, destination in enumerate(destinations):
         writers.setdefault(destination, rank)

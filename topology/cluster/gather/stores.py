@@ -195,9 +195,15 @@ def _address(*names: str) -> tuple[str, int]:
     return host, int(port)
 
 
+def quieten_torch() -> None:
+    """Before torch is imported: have it print no stack of its own when a store is gone, which we report ourselves."""
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
+
 @foreign_errors()
 def torch_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
     """Connect to torch's store at MASTER_ADDR and MASTER_PORT. Rank 0 serves it, unless torchrun's agent does."""
+    quieten_torch()
     from torch.distributed import TCPStore
 
     address = _address("MASTER_ADDR", "MASTER_PORT")

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from topology.cluster.gather.job import ChannelError, Progress, error_fields, error_in
 from topology.model.errors import TopologyError
+from topology.model.host import Problem
 from topology.system.deadline import Deadline
 
 _PR_SET_PDEATHSIG = 1
@@ -46,6 +47,13 @@ class State:
     error: TopologyError | None = None
     broken: str | None = None
 
+    def early_end(self, deadline: Deadline, rank: int) -> Problem:
+        """Why the measuring did not end. Where no rank was known to be late, it is rank 0 that fell silent."""
+        whom = self.whom or ("rank 0" if rank != 0 and (self.broken or not deadline.stopped) else "")
+        cause = "stopped by a signal" if deadline.stopped else self.broken or f"no answer within {deadline.seconds:g} s"
+        missing = f", missing {whom}" if whom else ""
+        return Problem(kind="ranks", message=f"measuring ended early{missing}: {cause}")
+
 
 class _Reporter:
     """The child's `Progress`: it sends each event to the parent, as a line of JSON."""
@@ -53,7 +61,7 @@ class _Reporter:
     def __init__(self, pipe: int, deadline: Deadline) -> None:
         self._pipe = os.fdopen(pipe, "w")
         self._deadline = deadline  # the child's own copy
-        self._whom = ""
+        self._whom: str | None = None
 
     def send(self, **event: object) -> None:
         """Send an event, which `_apply` takes in."""

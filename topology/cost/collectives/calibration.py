@@ -11,7 +11,7 @@ from topology.cost.collectives.log_matching import Ratio, check_hardware, check_
 from topology.cost.collectives.operations import OPERATIONS, op_by_program
 from topology.cost.collectives.plans import plans_of
 from topology.cost.collectives.queries import checked_group
-from topology.cost.collectives.sweeps import neutral_calibration
+from topology.cost.collectives.sweeps import Corrections, neutral_calibration
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
@@ -101,6 +101,8 @@ def fit_logs(
         check_hardware(sweep, plan)
         ratios = [Ratio(size, time_us / plan.time_us(size)) for size, time_us in sweep.rows]
         rates = Comparison(*check_rate(sweep, plan, ratios))
+        if t.measurements and t.derive(Corrections).nearest(plan.operation, *profiles_of(t, [group])):
+            warn(f"{sweep.origin}: `detect --measure` has timed such groups too, and costs keep to its readings")
         neutral = neutral_calibration(plan.operation, plan.profile)
         runs.setdefault(neutral, []).extend(ratios)
         reports.append(_report(sweep, neutral, ratios, rates))

@@ -22,7 +22,7 @@ _MOST_OVER_LABEL = 1.1  # no copy is faster than its link, but labels are rounde
 
 
 class Comparison(NamedTuple):
-    """The rates of the log's median copy between two GPUs: as measured, and as the labels have it."""
+    """The rate of the log's median copy between two GPUs, or else with the host: as measured, and by the labels."""
 
     measured_gbyte_s: float | None = None
     predicted_gbyte_s: float | None = None
@@ -66,6 +66,8 @@ def with_copy_log(t: Topology, host: Host, log: CopyLog) -> tuple[Topology, Comp
             readings[host.name, gpu.id] = GpuReadings(
                 tool=log.tool, from_host_gbyte_s=from_host, to_host_gbyte_s=to_host
             )
+    if any(gpu.readings and gpu.readings.matmuls for gpu in gpus.values()):
+        warn(f"{log.origin}: `detect --measure` has timed these GPUs too, and paths and costs keep to its readings")
     comparison = _checked_rate(host, log, gpus)
     return with_measurement(t, measurement, readings) if rounds else with_gpu_readings(t, readings), comparison
 
@@ -104,8 +106,10 @@ def _checked_rate(host: Host, log: CopyLog, gpus: dict[int, Gpu]) -> Comparison:
     for (sender, receiver), gbyte_s in log.pairs.items():
         if label_gbyte_s := routes.between(gpus[sender].id, gpus[receiver].id).bandwidth_gbyte_s:
             rates.append((gbyte_s, label_gbyte_s))
+    if not log.pairs:
+        return _checked_host_rate(host, log, gpus)
     if not rates:
-        return Comparison(median(log.pairs.values()) if log.pairs else None)
+        return Comparison(median(log.pairs.values()))
     measured, predicted = sorted(rates, key=lambda pair: pair[0] / pair[1])[len(rates) // 2]
     figures = f"measured {measured:.3g} GB/s, predicted {predicted:.3g}"
     if measured < constant("measured_far_below") * predicted:
@@ -113,3 +117,13 @@ def _checked_rate(host: Host, log: CopyLog, gpus: dict[int, Gpu]) -> Comparison:
     elif measured > _MOST_OVER_LABEL * predicted:
         warn(f"{log.origin}: above what the links allow: {figures}. Does the document show all links between the GPUs?")
     return Comparison(measured, predicted)
+
+
+def _checked_host_rate(host: Host, log: CopyLog, gpus: dict[int, Gpu]) -> Comparison:
+    """Warn of copies with the host that are far slower than the GPUs' slots allow."""
+    measured = median([*log.from_host.values(), *log.to_host.values()])
+    slots = [host.layout.slot(gpu.id) for gpu in gpus.values()]
+    labels = [slot.bandwidth_gbyte_s for slot in slots if slot and slot.bandwidth_gbyte_s]
+    if labels and measured < constant("measured_far_below") * median(labels):
+        warn(f"{log.origin}: far below what PCIe allows: measured {measured:.3g} GB/s, predicted {median(labels):.3g}")
+    return Comparison(measured, median(labels) if labels else None)

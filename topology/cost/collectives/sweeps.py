@@ -10,7 +10,7 @@ from topology.cost.collectives.operations import OPERATIONS, Operation
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError
-from topology.model.measurements import GLOO, Measurement, Sweep
+from topology.model.measurements import GLOO, Measurement, Sweep, not_replaced
 from topology.routing.measured import stands_for_network
 
 # A reduce-scatter sends what an all-gather does, around the same ring.
@@ -51,7 +51,7 @@ def neutral_calibration(operation: Operation, profile: GroupProfile) -> Calibrat
 def standing_sweeps(t: Topology) -> Iterator[TimedGroups]:
     """The sweeps that went the way that the ranks' own collectives would, the newest first."""
     index_of = {(rank.host, rank.gpu): rank.index for rank in t.ranks if not rank.partition}
-    for measurement in reversed(t.measurements):
+    for measurement in reversed(not_replaced(t.measurements)):
         indices = [index_of.get((end.host, end.gpu or "")) for end in measurement.ends]
         for sweep in measurement.sweeps:
             groups = []

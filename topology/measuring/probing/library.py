@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
+from topology.cluster.gather.stores import quieten_torch
 from topology.model.errors import TopologyError
 
 NO_TIMEOUT_S = 12 * 3600.0
@@ -109,6 +110,7 @@ def choose_library(preferred: str | None = None) -> str:
 
 def load_library(name: str) -> Library:
     """Import a library, which takes seconds."""
+    quieten_torch()
     try:
         library: Library = import_module(f"{__package__}.with_{name}")
     except (ImportError, OSError) as error:

@@ -108,7 +108,7 @@ class Orders:
         marks = {number: self._board.get(f"mark/{key}") for number, key in late.items()}
         progress = {number: -1 if mark is None else mark for number, mark in marks.items()}
         least = min(progress.values(), default=0)
-        cause = f"its probe did not finish a step within {self.patience_s:.3g} s"
+        cause = f"its probe did not finish a step within {self.patience_s:.3g} s, its share of the time-out"
         return {self._workers[number].process: cause for number in late if progress[number] == least}
 
 

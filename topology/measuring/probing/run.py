@@ -84,7 +84,7 @@ class Measuring:
                     progress.learnt(document)
                 if status.get("step") != last.get("step"):
                     progress.doing(str(status["doing"]))
-                progress.waiting(str(status.get("overdue") or name_processes([0])))
+                progress.waiting(str(status.get("overdue") or ""))
                 last = status
         board.put(f"left/{self.rank}", True)
         return document
@@ -180,7 +180,7 @@ class _Leader:
     def _tick(self, overdue: list[int]) -> None:
         self._member.beat()
         named = name_processes(overdue)
-        self._progress.waiting(named or "the end of the measuring")
+        self._progress.waiting(named)
         if named != self._status.get("overdue"):
             self._status["overdue"] = named
             self._board.put("status", self._status)
