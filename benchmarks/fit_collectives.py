@@ -1,198 +1,184 @@
-"""Refit the collective model, and print its error with each system left out of the fit, beside two baselines.
+"""Refit the collective model, and print its error with each site left out of the fit, beside Inductor's formula.
 
-With --write, the parameters replace those in topology/hardware/data/collectives.json. With --plot (which needs
-matplotlib), docs/collectives.png is drawn. --quick skips the comparison, which needs Paddle.
+With --write, the parameters and the ranges replace those in topology/hardware/data/collectives.json. With --plot
+(which needs matplotlib), docs/collectives.png is drawn.
 """
 
-import functools
 import sys
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
-import topology
-from benchmarks.fitting import errors, fit, rows, store
-from topology.cost.collectives.algorithms import Local, Network, curves, local_kind
-from topology.cost.collectives.groups import profiles_of
-from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
+from benchmarks.fitting import LeftOut, errors, fit, fit_ranges, store, with_factors
+from benchmarks.published_sweeps import healthy_sweeps, measured_times, plain_tcp_sweeps
+from topology.cost.collectives.parameters import (
+    PLAIN_TCP,
+    local_from,
+    local_kind,
+    network_from,
+    network_kind,
+    range_kind,
+)
 
-# Each parameter's first guess, lowest value and highest value.
+# Each shared parameter's first guess, lowest value and highest value.
 LOCAL = {
     "base_us": (6, 1, 30),
     "hop_us": (0.9, 0.2, 5),
     "efficiency": (0.8, 0.3, 0.98),
     "pair_loss": (0.15, 0.005, 0.6),
-    "ramp": (0.4, 0.01, 3),
+    "ramp": (0.8, 0.01, 3),
     "nvls_us": (22, 10, 60),
     "nvls_efficiency": (0.68, 0.4, 0.95),
     "rack_loss": (0.15, 0.01, 0.5),
     "direct_us": (7, 2, 30),
     "peer_us": (0.3, 0.02, 3),
     "direct_efficiency": (0.75, 0.3, 0.98),
-    "sendrecv_efficiency": (0.75, 0.3, 0.98),
 }
 NETWORK = {
     "base_us": (8, 1, 200),
-    "hop_us": (6, 1, 100),
-    "efficiency": (0.85, 0.3, 0.98),
-    "ramp": (0.8, 0.05, 4),
-    "tree_hop_us": (6, 1, 100),
-    "tree_efficiency": (0.8, 0.2, 0.98),
-    "tree_ramp": (1, 0.05, 4),
+    "hop_us": (8, 1, 100),
+    "efficiency": (0.9, 0.3, 0.98),
+    "ramp": (1, 0.05, 4),
+    "tree_hop_us": (8, 1, 100),
+    "tree_ramp": (1.5, 0.05, 8),
     "peer_us": (2, 0.1, 30),
-    "direct_efficiency": (0.7, 0.1, 0.98),
-    "sendrecv_efficiency": (0.5, 0.2, 0.98),
+    "peer_gbyte_s": (25, 5, 100),
 }
-ANY_NETWORK = Network(*(guess for guess, *_ in NETWORK.values()))  # for sweeps that use none
-PADDLE_MOST_RANKS = 128  # it needs every pair
+# Each kind's factors, and how hard each is drawn towards 1. Latencies differ far more than efficiencies do.
+FACTORS = {"latency": ((1, 0.2, 20), 0.5), "efficiency": ((1, 0.5, 1.5), 3)}
+SOCKETS = {"latency": (2, 1, 50), "sockets_gbyte_s": (4, 0.5, 50)}
+SHARED_PULL = 0.3
+ROWS_OF_A_SITE = 25  # a usual sweep's; a site with many more does not count that much more
+TIMED_EVERY = 3  # sizes, which makes the eight or so that `measure` times
+TAIL = 0.08  # under 10%, since sites with the same machines stay in each other's fits, which flatters them
+PLACES = {"local": "One host or NVLink domain", "network": "Over a network"}
 
 
-def cluster_of(row):
-    """A synthetic cluster like the one on which a row was measured."""
-    options = {key: int(row[key]) for key in ("hosts", "gpus_per_host", "nvlink_domain_hosts")}
-    if row["network"]:
-        options["network"] = row["network"]
-        options["nics_per_host"] = int(row["nics_per_host"])
-        options["nic_gbit_s"] = int(row["nic_gbit_s"])
-    return topology.synthesize(row["gpu"], wiring=row["wiring"], **options)
+class Fit(NamedTuple):
+    """The shared parameters and each kind's factors, inside a host and between hosts."""
+
+    local: dict
+    local_factors: dict
+    network: dict
+    network_factors: dict
+
+    def predict(self, sweep):
+        """A sweep's times, and their shares of overhead. A kind that was not in the fit has no factors."""
+        local = local_from(self.local, self.local_factors.get(local_kind(sweep.profile), {}))
+        network = network_from(self.network, self.network_factors.get(network_kind(sweep.profile), {}))
+        return sweep.predict(local, network)
 
 
-def ranks_of(row):
-    """The ranks that took part: the first few of each host."""
-    ranks = []
-    for host in range(int(row["hosts"])):
-        first = host * int(row["gpus_per_host"])
-        ranks += range(first, first + int(row["ranks_per_host"]))
-    return ranks
-
-
-class Sweep:
-    """One system's times for one group and operation, over a range of sizes. All times are in microseconds."""
-
-    def __init__(self, data):
-        first = data[0]
-        self.system = first["system"]
-        self.operation = OPERATIONS[first["op"]]
-        self.cluster = cluster_of(first)
-        self.ranks = ranks_of(first)
-        (self.profile,) = profiles_of(self.cluster, [self.ranks])
-        self.networked = self.profile.islands > 1
-        self.sizes = np.array([float(row["size_bytes"]) for row in data])
-        self.times = np.array([float(row["time_us"]) for row in data])
-
-    def predict(self, local, network):
-        """Our model's times with these parameters: at each size, the fastest algorithm's."""
-        algorithms = list(curves(self.profile, self.operation, local, network))
-        times = []
-        for size in self.sizes.tolist():
-            times.append(min(curve.time_us(size) for curve in algorithms))
-        return np.array(times)
-
-    def ring_formula(self):
-        """The first baseline: 10 us, plus the bytes of a ring over its slowest link."""
-        gbyte_s = min(self.profile.ring.gbyte_s, self.profile.egress.gbyte_s)
-        return 10 + self.sizes * self.operation.bus_factor(self.profile.ranks) / gbyte_s / 1000
-
-    def paddle(self):
-        """The second baseline: Paddle's own all-reduce times on the exported cluster."""
-        import paddle
-        from paddle.distributed.auto_parallel.static.cost import CommContext
-        from paddle.distributed.auto_parallel.static.cost.comm_op_cost import AllreduceSumOpCost
-
-        from topology.export.paddle import to_cluster
-
-        context = CommContext(to_cluster(self.cluster))
-        times = []
-        for size in self.sizes:
-            inputs = {"X": [(paddle.float32, [int(size) // 4])]}
-            operation = {"op": "c_allreduce_sum", "group_ranks": self.ranks, "inputs": inputs}
-            times.append(AllreduceSumOpCost(op_desc=operation, comm_context=context).time)
-        return np.array(times)
-
-
-def measured_times(sweeps):
-    """The published times of several sweeps, end to end."""
-    return np.concatenate([sweep.times for sweep in sweeps])
-
-
-def fit_sweeps(sweeps, priors, predict_sweep, pull):
-    """One set of parameters for these sweeps. The more rows a system has, the less each of them counts."""
-    rows_by_system = defaultdict(int)
+def site_weights(sweeps):
+    """A weight for each row. The more rows a site has, the less each of them counts."""
+    rows_by_site = Counter()
     for sweep in sweeps:
-        rows_by_system[sweep.system] += len(sweep.sizes)
-    weights = []
-    for sweep in sweeps:
-        weight = (25 / rows_by_system[sweep.system]) ** 0.5
-        weights += [weight] * len(sweep.sizes)
-
-    def predict_all(parameters):
-        return np.concatenate([predict_sweep(sweep, parameters) for sweep in sweeps])
-
-    return fit(predict_all, measured_times(sweeps), priors, weights, pull)
+        rows_by_site[sweep.site] += len(sweep.sizes)
+    return np.concatenate([[(ROWS_OF_A_SITE / rows_by_site[sweep.site]) ** 0.5] * len(sweep.sizes) for sweep in sweeps])
 
 
-def fit_kinds(sweeps, kind_of, priors, predict_sweep):
-    """Parameters for each kind of link, and under "common" for all kinds together.
-
-    Each kind is drawn towards the common fit, so that one with few rows stays sensible.
-    """
-    common = fit_sweeps(sweeps, priors, predict_sweep, pull=0.5)
-    around_common = {}
-    for name, (_, low, high) in priors.items():
-        guess = min(max(common[name], low * 1.01), high * 0.99)  # strictly inside the bounds
-        around_common[name] = (guess, low, high)
-
-    fitted = {}
-    for kind in sorted({kind_of(sweep) for sweep in sweeps}):
-        of_kind = [sweep for sweep in sweeps if kind_of(sweep) == kind]
-        fitted[kind] = fit_sweeps(of_kind, around_common, predict_sweep, pull=0.35)
-    fitted["common"] = common
-    return fitted
+def times_by(fitted, sweeps):
+    """The predicted times of several sweeps, end to end."""
+    return np.concatenate([fitted.predict(sweep)[0] for sweep in sweeps])
 
 
-@functools.cache
 def fit_local(sweeps):
-    """The parameters inside a host or NVLink domain, by kind of link."""
+    """A fit of the sweeps that use no network."""
+    sweeps = [sweep for sweep in sweeps if not sweep.networked]
+    any_network = {name: guess for name, (guess, _, _) in NETWORK.items()}
 
-    def predict_sweep(sweep, parameters):
-        return sweep.predict(Local(**parameters), ANY_NETWORK)
+    def predict(shared, factors):
+        return times_by(Fit(shared, factors, any_network, {}), sweeps)
 
-    return fit_kinds(sweeps, lambda sweep: local_kind(sweep.profile), LOCAL, predict_sweep)
-
-
-def local_of(sweep, local):
-    """The local parameters for a sweep's kind of link, or else the common ones."""
-    return Local(**local.get(local_kind(sweep.profile), local["common"]))
-
-
-def fit_all(sweeps):
-    """The local parameters and then, with those fixed, the network's."""
-    local = fit_local(tuple(sweep for sweep in sweeps if not sweep.networked))
-
-    def predict_sweep(sweep, parameters):
-        return sweep.predict(local_of(sweep, local), Network(**parameters))
-
-    networked = [sweep for sweep in sweeps if sweep.networked]
-    network = fit_kinds(networked, lambda sweep: sweep.profile.network, NETWORK, predict_sweep)
-    return local, network
+    kinds = {local_kind(sweep.profile): FACTORS for sweep in sweeps}
+    found = with_factors(predict, measured_times(sweeps), LOCAL, SHARED_PULL, kinds, site_weights(sweeps))
+    return Fit(*found, any_network, {})
 
 
-def predict(sweep, local, network):
-    """A sweep's times by the parameters that `fit_all` returned."""
-    parameters = network.get(sweep.profile.network, network["common"])
-    return sweep.predict(local_of(sweep, local), Network(**parameters))
+def fit_network(sweeps, local):
+    """A fit of the sweeps that do use one, with the local parameters held as they are."""
+    sweeps = [sweep for sweep in sweeps if sweep.networked]
+
+    def predict(shared, factors):
+        return times_by(local._replace(network=shared, network_factors=factors), sweeps)
+
+    kinds = {network_kind(sweep.profile): FACTORS for sweep in sweeps}
+    shared, factors = with_factors(predict, measured_times(sweeps), NETWORK, SHARED_PULL, kinds, site_weights(sweeps))
+    return local._replace(network=shared, network_factors=factors)
 
 
-def predict_left_out(sweeps):
-    """Each sweep's times by a fit that has seen nothing of its system."""
-    predicted = {}
-    for system in sorted({sweep.system for sweep in sweeps}):
-        local, network = fit_all([sweep for sweep in sweeps if sweep.system != system])
-        for sweep in sweeps:
-            if sweep.system == system:
-                predicted[sweep] = predict(sweep, local, network)
-    return predicted
+def fit_sockets(fitted):
+    """Plain TCP's factors. Its two runs are too unlike the others to have a say in the shared parameters."""
+    sweeps = plain_tcp_sweeps()
+
+    def predict(factors):
+        return times_by(fitted._replace(network_factors={PLAIN_TCP: factors}), sweeps)
+
+    found = fit(predict, measured_times(sweeps), SOCKETS, site_weights(sweeps), pull=0.1)
+    print(f"Plain TCP, fitted: {errors(predict(found), measured_times(sweeps))}")
+    return found
+
+
+def fits_without_each_site(sweeps, local):
+    """By site, a fit that has seen nothing of it."""
+    fits = {}
+    for site in sorted({sweep.site for sweep in sweeps}):
+        others = [sweep for sweep in sweeps if sweep.site != site]
+        own = [sweep for sweep in sweeps if sweep.site == site]
+        fits[site] = local if all(sweep.networked for sweep in own) else fit_local(others)
+        if any(sweep.networked for sweep in own):
+            fits[site] = fit_network(others, fits[site])
+    return fits
+
+
+def ratios_between_timed_sizes(sweeps, fitted):
+    """Real over predicted times, where every third size was timed and corrects the model between them."""
+    ratios = []
+    for sweep in sweeps:
+        logs = np.log(sweep.times / fitted.predict(sweep)[0])
+        timed = np.arange(0, len(logs), TIMED_EVERY)
+        rest = np.setdiff1d(np.arange(timed[-1]), timed)
+        corrections = np.interp(np.log(sweep.sizes[rest]), np.log(sweep.sizes[timed]), logs[timed])
+        ratios += np.exp(logs[rest] - corrections).tolist()
+    return ratios
+
+
+def ranges_of(sweeps, fitted, left_out):
+    """The ranges that hold 80% of the times of sites that were left out, with and without their kinds' factors."""
+
+    def errors_by(fits):
+        times, shares = (np.concatenate(column) for column in zip(*(fits[s.site].predict(s) for s in sweeps)))
+        return LeftOut(measured_times(sweeps) / times, shares, site_weights(sweeps))
+
+    no_factors = {site: found._replace(local_factors={}, network_factors={}) for site, found in left_out.items()}
+    return fit_ranges(errors_by(left_out), errors_by(no_factors), ratios_between_timed_sizes(sweeps, fitted), TAIL)
+
+
+def inductor(sweep):
+    """The times by the formula of torch's Inductor, or None for an operation that it lacks.
+
+    It is told all that it would see on the real host, and the true rates: a GPU's inside, and a host's to the network.
+    """
+    from torch._inductor import comm_analysis, config
+
+    operation = comm_analysis.NCCL_COLL.__members__.get(sweep.operation.name.upper().replace("SENDRECV", "P2P"))
+    if operation is None:
+        return None
+    profile = sweep.profile
+    types = comm_analysis.NVIDIA_GPU_TYPE
+    gpu_type = types.__members__.get(profile.generation.upper(), types.AMPERE)  # its own default
+    with (
+        config.patch(intra_node_bw=min(profile.ring.gbyte_s, 1e4), inter_node_bw=min(profile.egress.gbyte_s, 1e4)),
+        mock.patch("torch.cuda.is_available", return_value=True),
+        mock.patch("torch.cuda.device_count", return_value=profile.per_island),
+        mock.patch.object(comm_analysis, "_has_nvlink", return_value=profile.medium != "pcie"),
+        mock.patch.object(comm_analysis, "get_gpu_type", return_value=gpu_type),
+    ):
+        estimate_ms = comm_analysis.estimate_nccl_collective_runtime_impl
+        return np.array([1000 * estimate_ms(int(size), profile.ranks, operation) for size in sweep.sizes])
 
 
 def print_row(label, sweeps, columns):
@@ -200,7 +186,7 @@ def print_row(label, sweeps, columns):
     measured = measured_times(sweeps)
     cells = []
     for column in columns:
-        if all(sweep in column for sweep in sweeps):
+        if all(column[sweep] is not None for sweep in sweeps):
             cells.append(errors(np.concatenate([column[sweep] for sweep in sweeps]), measured))
         else:
             cells.append("-")
@@ -208,20 +194,22 @@ def print_row(label, sweeps, columns):
 
 
 def print_table(sweeps, fitted, left_out):
-    """Print our model's errors beside the baselines': by where the traffic runs, and then by system."""
-    ring_formula = {sweep: sweep.ring_formula() for sweep in sweeps}
-    paddle = {}
-    for sweep in sweeps:
-        if sweep.operation is ALL_REDUCE and len(sweep.ranks) <= PADDLE_MOST_RANKS:
-            paddle[sweep] = sweep.paddle()
-    columns = [fitted, left_out, ring_formula, paddle]
-
-    print("| Rows of | Rows | Fitted | System left out | Ring formula | Paddle |\n|---|---|---|---|---|---|")
-    for label, networked in (("One host or NVLink domain", False), ("Over a network", True)):
-        print_row(label, [sweep for sweep in sweeps if sweep.networked == networked], columns)
-        print_row(f"{label}: all-reduce", [sweep for sweep in paddle if sweep.networked == networked], columns)
-    for system in sorted({sweep.system for sweep in sweeps}):
-        print_row(system, [sweep for sweep in sweeps if sweep.system == system], columns)
+    """Print our model's errors beside Inductor's: by where the traffic runs, by operation and by site."""
+    by_inductor = {sweep: inductor(sweep) for sweep in sweeps}
+    columns = [
+        {sweep: left_out[sweep.site].predict(sweep)[0] for sweep in sweeps},
+        {sweep: fitted.predict(sweep)[0] for sweep in sweeps},
+        by_inductor,
+    ]
+    print("| Rows of | Rows | Site left out | Fitted | Inductor |\n|---|---|---|---|---|")
+    for place, label in PLACES.items():
+        there = [sweep for sweep in sweeps if sweep.networked == (place == "network")]
+        print_row(label, there, columns)
+        print_row(f"{label}, Inductor's operations", [s for s in there if by_inductor[s] is not None], columns)
+    for name in sorted({sweep.operation.name for sweep in sweeps}):
+        print_row(name, [sweep for sweep in sweeps if sweep.operation.name == name], columns)
+    for site in sorted({sweep.site for sweep in sweeps}):
+        print_row(site, [sweep for sweep in sweeps if sweep.site == site], columns)
 
 
 def plot(sweeps, left_out):
@@ -229,13 +217,12 @@ def plot(sweeps, left_out):
     import matplotlib.pyplot as plt
 
     figure, panels = plt.subplots(1, 2, figsize=(9, 4.4), sharex=True, sharey=True, layout="constrained")
-    for panel, networked, title in zip(panels, (False, True), ("Inside a host or NVLink domain", "Over a network")):
-        shown = [sweep for sweep in sweeps if sweep.networked == networked]
+    for panel, (place, title) in zip(panels, PLACES.items()):
+        shown = [s for s in sweeps if s.networked == (place == "network") and inductor(s) is not None]
         measured = measured_times(shown)
-        ring_formula = np.concatenate([sweep.ring_formula() for sweep in shown])
-        ours = np.concatenate([left_out[sweep] for sweep in shown])
-        panel.loglog(measured, ring_formula, ".", ms=3, c="#c4c4c4", label="ring formula")
-        panel.loglog(measured, ours, ".", ms=3, c="#1f66b3", label="gputopo, system left out")
+        ours = np.concatenate([left_out[sweep.site].predict(sweep)[0] for sweep in shown])
+        panel.loglog(measured, np.concatenate([inductor(s) for s in shown]), ".", ms=3, c="#c4c4c4", label="Inductor")
+        panel.loglog(measured, ours, ".", ms=3, c="#1f66b3", label="gputopo, site left out")
         panel.axline((10, 10), (100, 100), c="black", lw=0.6)
         panel.set(title=title, xlabel="measured (us)")
     panels[0].set(ylabel="predicted (us)")
@@ -244,21 +231,22 @@ def plot(sweeps, left_out):
 
 
 def main():
-    """Fit, and then store, compare and plot as the options ask."""
-    by_sweep = defaultdict(list)
-    for row in rows("collectives.csv"):
-        by_sweep[row["system"], row["hosts"], row["ranks_per_host"], row["op"]].append(row)
-    sweeps = [Sweep(data) for data in by_sweep.values()]
-    local, network = fit_all(sweeps)
-    if "--write" in sys.argv:
-        store("collectives", "local", local)
-        store("collectives", "network", network)
-    if "--quick" in sys.argv:
-        return
-
-    fitted = {sweep: predict(sweep, local, network) for sweep in sweeps}
-    left_out = predict_left_out(sweeps)
+    """Fit, compare, and then store and plot as the options ask."""
+    sweeps = healthy_sweeps()
+    local = fit_local(sweeps)
+    fitted = fit_network(sweeps, local)
+    network_factors = fitted.network_factors | {PLAIN_TCP: fit_sockets(fitted)}
+    left_out = fits_without_each_site(sweeps, local)
+    ranges = {}
+    for kind in sorted({range_kind(sweep.profile) for sweep in sweeps}):
+        print(f"Ranges, {kind}:")
+        ranges[kind] = ranges_of([sweep for sweep in sweeps if range_kind(sweep.profile) == kind], fitted, left_out)
     print_table(sweeps, fitted, left_out)
+
+    if "--write" in sys.argv:
+        store("collectives", "local", shared=fitted.local, factors=fitted.local_factors, ranges=ranges["local"])
+        store("collectives", "pcie", ranges=ranges["pcie"])
+        store("collectives", "network", shared=fitted.network, factors=network_factors, ranges=ranges["network"])
     if "--plot" in sys.argv:
         plot(sweeps, left_out)
 

@@ -7,20 +7,23 @@ import topology
 from tests.support.fakes import gputopo
 from tests.support.machines import H100
 from topology import TopologyError, TopologyWarning, calibrate, collective_cost, collective_time_us, synthesize
-from topology.cost.collectives.operations import op_by_program
+from topology.cost.collectives.operations import OPERATIONS, op_by_program
 from topology.sources.nccl_tests import read_sweeps
 
 CLUSTER = synthesize("H100-SXM", hosts=4)
 
 
-def log(slowdown=1.5, ranks=range(16), model="NVIDIA H100 80GB HBM3", wrong=0):
+def log(slowdown=1.5, ranks=range(16), model="NVIDIA H100 80GB HBM3", wrong=0, op="all_reduce"):
     n = len(ranks)
     lines = [f"#  Rank {i} Group 0 Pid 1 on gpu{r // 8} device {r % 8} [0x01] {model}" for i, r in enumerate(ranks)]
     lines.append("#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong")
     for size in (1 << power for power in range(10, 32, 2)):
-        time_us = slowdown * collective_time_us(CLUSTER, "all_reduce", size, ranks)
-        result = f"{time_us:.2f} {size / time_us / 1e3:.2f} {size / time_us / 1e3 * 2 * (n - 1) / n:.2f} {wrong}"
+        time_us = slowdown * collective_time_us(CLUSTER, op, size, ranks)
+        algbw = size / time_us / 1e3
+        result = f"{time_us:.2f} {algbw:.2f} {algbw * OPERATIONS[op].bus_factor(n):.2f} {wrong}"
         lines.append(f"  {size} {size // 4} float sum -1 {result} {result}")
+    if op != "all_reduce":
+        lines.insert(0, f"# Collective test starting: {OPERATIONS[op].nccl_tests_name}_perf")
     return "\n".join(lines)
 
 
@@ -38,7 +41,7 @@ def test_corrections_apply_to_runs_of_their_kind_and_leave_the_rates_alone(write
         1,
         1,
     ]
-    assert (t.layouts, collective_cost(t, "all_reduce", 1).basis) == (CLUSTER.layouts, "measured")
+    assert (t.layouts, collective_cost(t, "all_reduce", 1, range(16)).basis) == (CLUSTER.layouts, "measured")
     assert slowdown(calibrate(t, write(log(2)))) == 2
 
 
@@ -109,7 +112,7 @@ def test_every_published_layout_is_read(published):
 def test_fitted_on_every_other_size_it_predicts_the_rest(shared, published, write, recwarn):
     errors = []
     for file, entry in published.items():
-        if entry["status"] == "ok" and entry["op"] != "reduce" and (t := cluster_of(shared, entry)):
+        if entry["status"] == "ok" and (t := cluster_of(shared, entry)):
             (sweep,) = read_sweeps(file, op_by_program())
             held_out = dict(sweep.rows[1::2])
             lines = [line for line in file.read_text().splitlines() if not _is_row_of(line, held_out)]
@@ -176,3 +179,51 @@ def test_a_run_of_large_sizes_says_little_of_small_ones(write):
 
 def test_copies_of_a_host_keep_its_calibrations(write):
     assert slowdown(topology.multiply(calibrate(CLUSTER, write(log())), 4)) == 1.5
+
+
+def test_only_the_operation_and_the_kind_of_group_that_were_timed_are_measured(write):
+    t = calibrate(CLUSTER, write(log(op="all_gather")))
+    four_a_host = [*range(4), *range(8, 12)]
+    queries = {
+        "the same": ("all_gather", range(16)),
+        "two other hosts": ("all_gather", range(16, 32)),
+        "more hosts": ("all_gather", range(32)),
+        "reduce-scatter": ("reduce_scatter", range(16)),
+        "fewer GPUs a host": ("all_gather", four_a_host),
+        "all-reduce": ("all_reduce", range(16)),
+    }
+    costs = {name: collective_cost(t, op, 3 << 20, ranks) for name, (op, ranks) in queries.items()}
+    assert [name for name, cost in costs.items() if cost.basis == "measured"] == ["the same", "two other hosts"]
+    assert [slowdown(t, *query) for query in queries.values()] == [1.5, 1.5, 1.5, 1.5, 1, 1]
+    assert costs["reduce-scatter"].borrowed == ("its correction is that of all_gather, as timed on 16 ranks",)
+
+
+def test_a_log_of_its_own_goes_before_a_borrowed_one(write):
+    t = calibrate(CLUSTER, write(log(op="all_gather")), write(log(1.2, op="reduce_scatter")))
+    assert slowdown(t, "reduce_scatter") == 1.2
+
+
+def test_the_range_is_narrow_only_among_the_sizes_that_were_timed(write):
+    lines = log().splitlines()
+    t = calibrate(CLUSTER, write("\n".join(lines[:17] + lines[-3:])))
+    small, timed, larger = (collective_cost(t, "all_reduce", size, range(16)) for size in (1 << 12, 1 << 28, 1 << 34))
+    assert timed.high_us / timed.low_us == pytest.approx(larger.high_us / larger.low_us)
+    assert timed.high_us / timed.low_us < 1.5 < 3 < small.high_us / small.low_us
+
+
+@pytest.mark.parametrize(("gbyte_s", "is_refused"), [(49, False), (70, True)])
+def test_a_send_is_judged_by_the_line_rate_and_not_by_the_prediction(write, gbyte_s, is_refused):
+    predicted = collective_cost(CLUSTER, "sendrecv", 1 << 30, range(16)).bus_gbyte_s
+    file = write(log(predicted / gbyte_s, op="sendrecv"))
+    if is_refused:
+        with pytest.raises(TopologyError, match=r"measured [0-9.]+ GB/s, where these links cannot carry more than 55"):
+            calibrate(CLUSTER, file)
+    else:
+        assert collective_cost(calibrate(CLUSTER, file), "sendrecv", 1 << 30, range(16)).bus_gbyte_s == pytest.approx(
+            49, 0.01
+        )
+
+
+@pytest.mark.parametrize("op", ["reduce", "gather", "scatter"])
+def test_operations_with_a_root_are_calibrated_too(write, op):
+    assert slowdown(calibrate(CLUSTER, write(log(op=op))), op) == 1.5

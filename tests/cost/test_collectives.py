@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 import topology
-from tests.support.clusters import reordered, with_part
+from tests.support.clusters import reordered, with_nic_rate, with_part
 from tests.support.fakes import gputopo
 from tests.support.machines import H100, MIG, PCIE
 from tests.support.sysfs import amd, hgx
@@ -123,7 +123,7 @@ def test_an_unknown_rate_names_its_assumption(read):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("reduce", 1),
+        ("shuffle", 1),
         ("broadcast", -1),
         ("broadcast", "1"),
         ("broadcast", 1, []),
@@ -166,3 +166,65 @@ def test_the_cache_stays_within_its_bound_in_bytes(monkeypatch):
     held_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held_bytes < 3 << 19
+
+
+def test_a_reduce_is_a_broadcast_backwards():
+    t = synthesize("H100-SXM", hosts=2)
+    assert collective_time_us(t, "reduce", LARGE) == collective_time_us(t, "broadcast", LARGE)
+
+
+@pytest.mark.parametrize("op", ["gather", "scatter"])
+def test_the_roots_own_links_bound_a_gather_and_a_scatter(op):
+    t = synthesize("H100-SXM", hosts=4)
+    assert 0.7 * 450 < bus(t, range(8), op) < 450
+    assert 0.9 * 50 < collective_cost(t, op, LARGE).algorithm_gbyte_s * 24 / 32 < 50
+    slow_root = with_nic_rate(t, 0, 100)
+    assert bus(slow_root, op=op) == pytest.approx(bus(t, op=op) / 4, rel=0.05)
+    assert bus(slow_root, [*range(8, 32), *range(8)], op) == bus(t, op=op)
+
+
+def test_gathers_that_run_at_once_share_their_roots_nic():
+    t = synthesize("H100-SXM", hosts=4, nics_per_host=1)
+    rails = [range(gpu, 32, 8) for gpu in range(4)]
+    assert bus(t, op="gather", groups=rails) == pytest.approx(bus(t, rails[0], "gather") / 4, rel=0.03)
+
+
+def test_a_send_fills_a_slow_link_and_is_capped_on_a_fast_one():
+    rates = {
+        gbit_s: bus(synthesize("H100-SXM", hosts=2, nic_gbit_s=gbit_s), [0, 8], "sendrecv") for gbit_s in (25, 100, 400)
+    }
+    assert rates[25] > 0.9 * 25 / 8
+    assert rates[100] > 0.9 * 100 / 8
+    assert 20 < rates[400] < 35
+
+
+def test_roce_is_about_as_fast_as_infiniband():
+    roce, infiniband = (synthesize("B200", hosts=2, network=network) for network in ("roce", "infiniband"))
+    assert bus(roce) == pytest.approx(bus(infiniband), rel=0.05)
+
+
+def test_plain_tcp_is_bound_by_the_cpu_unless_its_link_is_slower():
+    def cluster(network, nics=1, gbit_s=100):
+        return synthesize("H100-SXM", hosts=4, network=network, nics_per_host=nics, nic_gbit_s=gbit_s)
+
+    assert bus(cluster("tcp")) < 0.3 * bus(cluster("efa"))
+    assert "plain TCP" in collective_cost(cluster("tcp"), "all_gather", LARGE).link
+    assert bus(cluster("tcp", gbit_s=10)) > 0.9 * 10 / 8
+    like_tcpx = collective_cost(cluster("tcp", nics=8, gbit_s=200), "all_gather", LARGE)
+    assert like_tcpx.bus_gbyte_s > 150
+    assert "GPUDirect-TCPX" in like_tcpx.borrowed[0]
+
+
+def test_fast_tcp_nics_of_another_maker_are_plain_tcp():
+    t = synthesize("H100-SXM", hosts=2, network="tcp", nics_per_host=4, nic_gbit_s=200)
+    assert bus(with_part(t, 0, "nics", "nic0", pci_id="15b3:101d")) < 5 < 50 < bus(t)
+
+
+@pytest.mark.parametrize("op", ["all_gather", "reduce_scatter"])
+def test_with_one_gpu_a_host_latency_grows_with_the_logarithm_of_the_hosts(op):
+    t = synthesize("H100-SXM", hosts=256, gpus_per_host=2)
+    few, many = (collective_cost(t, op, 1024, range(0, 2 * hosts, 2)) for hosts in (16, 256))
+    assert many.algorithm == "pat"
+    assert many.time_us < 2.2 * few.time_us
+    assert collective_cost(t, op, 1 << 36, range(0, 512, 2)).algorithm == "ring"
+    assert collective_cost(t, op, 1024).algorithm == "ring"

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+import topology
 from topology import (
     Kernel,
     Tile,
@@ -89,7 +90,9 @@ def test_pruning_keeps_two_stage_counts_or_one_before_ampere():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: matmul_time_us(A100, 0, 1, 1),
+        lambda: matmul_time_us(A100, -1, 1, 1),
+        lambda: matmul_time_us(A100, 1, 1, 1, batch=-1),
+        lambda: matmul_time_us(A100, 0, 1, 1, "fp8"),
         lambda: matmul_time_us(A100, 1.5, 1, 1),
         lambda: matmul_time_us(A100, 1, 1, 1, "fp8"),
         lambda: Tile(0, 16, 16),
@@ -164,3 +167,37 @@ def test_triton_does_not_run_away_from_the_library(gpu):
 def test_mistakes_are_refused_at_once(call):
     with pytest.raises(TopologyError):
         call()
+
+
+@pytest.mark.parametrize("tile", [None, Tile(64, 64, 32)])
+def test_a_batch_is_one_launch_that_fills_the_gpu(tile):
+    one, batch = (matmul_time_us(A100, 64, 64, 64, tile=tile, batch=count) for count in (1, 512))
+    assert one < batch < 10 * one
+    large = matmul_time_us(A100, 4096, 4096, 4096, tile=tile)
+    assert matmul_time_us(A100, 4096, 4096, 4096, tile=tile, batch=8) == pytest.approx(8 * large, rel=0.1)
+
+
+def test_each_product_of_a_batch_loads_its_own_weights():
+    assert matmul_time_us(A100, 1, 8192, 8192, batch=16) > 10 * matmul_time_us(A100, 16, 8192, 8192)
+
+
+@pytest.mark.parametrize("sizes", [(0, 8, 8, 1), (8, 0, 8, 1), (8, 8, 0, 1), (8, 8, 8, 0)])
+def test_an_empty_matmul_takes_no_time(sizes):
+    assert matmul_time_us(A100, *sizes[:3], batch=sizes[3]) == 0
+
+
+def test_a_family_and_dtype_with_timings_has_its_own_factor():
+    def share_of_peak(gpu, dtype):
+        return 2e-6 * 8192**3 / matmul_time_us(gpu, 8192, 8192, 8192, dtype) / topology.limits(gpu).best_tflops(dtype)
+
+    assert share_of_peak("MI300X", "bf16") == share_of_peak("MI300X", "fp16") < 0.7 * share_of_peak(A100, "bf16")
+    assert (
+        share_of_peak("H100-SXM", "tf32") == share_of_peak("H100-SXM", "fp32") < 0.9 * share_of_peak("H100-SXM", "bf16")
+    )
+
+
+def test_a_ranks_gpu_is_public():
+    t = topology.synthesize("H100-SXM", hosts=2)
+    assert t.gpu(9) == t.hosts[1].gpus[1]
+    with pytest.raises(TopologyError, match="no rank 16"):
+        t.gpu(16)

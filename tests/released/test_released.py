@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import topology
 from topology.model.storage import dumps
 
@@ -22,6 +24,12 @@ def test_a_version_1_document_opens_whole():
     assert holds(json.loads(dumps(t)), json.loads((HERE / "document-1.json").read_text()))
     assert topology.path(t, 0, 2)[:2] == ("NET", 50)
     assert topology.collective_cost(t, "all_reduce", 1 << 20).basis == "measured"
+
+
+def test_a_version_1_calibration_gives_the_times_that_it_gave_then():
+    t = topology.load(HERE / "document-1.json")
+    times = [topology.collective_time_us(t, "all_reduce", size) for size in (1 << 10, 1 << 20, 1 << 30)]
+    assert times == pytest.approx([27.874, 70.002, 16344.908], rel=1e-4)
 
 
 def test_a_version_1_capture_replays():

@@ -27,3 +27,10 @@ def reordered(t, order):
 
 def found(t):
     return [(finding.severity, finding.rule, finding.device) for finding in check(t)]
+
+
+def with_nic_rate(t, number, gbit_s):
+    """Slow all of a host's NICs. One alone would be left out of use."""
+    for nic in t.hosts[number].nics:
+        t = with_part(t, number, "nics", nic.id, rate_gbit_s=gbit_s)
+    return t

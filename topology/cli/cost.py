@@ -10,14 +10,12 @@ from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
 from topology.cost.matmul import matmul_cost
 from topology.cost.matmul.problem import MatmulCost, Tile
 from topology.model.devices import Gpu
-from topology.model.document import Topology
 from topology.model.errors import TopologyError
 from topology.render import terminal
 from topology.render.plain import figure
-from topology.routing.paths import Place, locate
 
 _SWEEP = [1 << power for power in range(10, 34)]  # 1K to 8G
-_SWEEP_COLUMNS = ("size (B)", "time (us)", "algbw (GB/s)", "busbw (GB/s)", "algorithm")  # as in nccl-tests
+_SWEEP_COLUMNS = ("size (B)", "time (us)", "range (us)", "algbw (GB/s)", "busbw (GB/s)", "algorithm")
 _BASES = {"derived": "predicted from the links", "measured": "predicted, and corrected by measurements"}
 
 
@@ -37,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("a matmul").add_argument
     add("--matmul", type=numbers.whole_numbers, metavar="MxNxK", help="its shape")
+    add("--batch", type=int, default=1, metavar="N", help="how many of them one kernel computes (default: 1)")
     add("--gpu", metavar="MODEL", help="a catalogue model, instead of the first rank's GPU")
     add("--dtype", default="bf16", help="(default: bf16)")
     add("--tile", type=numbers.whole_numbers, metavar="MxNxK[,WARPS,STAGES]", help="a Triton kernel's, not the library")
@@ -46,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
     """Run the command, and return its exit status."""
     if args.matmul:
         return _matmul(args)
-    if args.gpu or args.tile:
-        raise TopologyError("--gpu and --tile go with --matmul; `synth --gpu` makes a cluster for collectives")
+    if args.gpu or args.tile or args.batch != 1:
+        raise TopologyError("--gpu, --batch and --tile go with --matmul; `synth --gpu` makes a cluster for collectives")
     return _collective(args)
 
 
@@ -57,7 +56,7 @@ def _collective(args: argparse.Namespace) -> int:
     sizes = args.size or _SWEEP
     cost_by_size = {size: collective_cost(t, args.op, size, groups=args.ranks) for size in sizes}
     if args.json:
-        inputs.emit_json([{"op": args.op, "size_bytes": size, **cost._asdict()} for size, cost in cost_by_size.items()])
+        inputs.emit_json([{"op": args.op, "size_bytes": size, **_fields(cost)} for size, cost in cost_by_size.items()])
     else:
         _print_sweep(args.op, args.ranks or [range(len(t.ranks))], cost_by_size)
     return inputs.status_of(t)
@@ -76,13 +75,23 @@ def _print_sweep(op: str, groups: Sequence[Sequence[int]], cost_by_size: Mapping
         algbw, busbw = (
             f"{rate:.2f}" if rate >= 0.1 else f"{rate:.2g}" for rate in (cost.algorithm_gbyte_s, cost.bus_gbyte_s)
         )
-        rows.append((size, f"{cost.time_us:.1f}", algbw, busbw, cost.algorithm))
+        rows.append(
+            (size, f"{cost.time_us:.1f}", f"{cost.low_us:.0f}-{cost.high_us:.0f}", algbw, busbw, cost.algorithm)
+        )
 
     out = terminal.console()
     out.print(terminal.text(f"# {title}; {_BASES[largest.basis]}"))
-    terminal.print_table(out, _SWEEP_COLUMNS, rows, right=range(4))
+    terminal.print_table(out, _SWEEP_COLUMNS, rows, right=range(5))
     if largest.link:
         out.print(terminal.text(f"# bound by {largest.link}"))
+    for words in dict.fromkeys(words for cost in cost_by_size.values() for words in cost.borrowed):
+        out.print(terminal.text(f"# borrowed: {words}"))
+
+
+def _fields(cost: CollectiveCost | MatmulCost) -> dict[str, object]:
+    """A cost as JSON, which has no infinity: that is the time of a tile that cannot run."""
+    fields = cost._asdict() | {"low_us": cost.low_us, "high_us": cost.high_us, "borrowed": cost.borrowed}
+    return {key: None if value == math.inf else value for key, value in fields.items()}
 
 
 def _matmul(args: argparse.Namespace) -> int:
@@ -99,29 +108,23 @@ def _matmul(args: argparse.Namespace) -> int:
         status = 0
     else:
         t = inputs.subject(args)
-        place = _first_rank(t, args.ranks)
-        gpu = next(found for found in place.host.gpus if found.id == place.node)
-        partition = place.partition
+        if not t.ranks:
+            raise TopologyError("there is no GPU here; name a model with --gpu")
+        rank = args.ranks[0][0] if args.ranks else 0
+        gpu = t.gpu(rank)
+        partition = t.ranks[rank].partition
         status = inputs.status_of(t)
 
     m, n, k = args.matmul
     tile = Tile(*args.tile) if args.tile else None
-    cost = matmul_cost(gpu, m, n, k, args.dtype, tile, partition=partition)
-    tflops = 2e-6 * m * n * k / cost.time_us  # a multiply-add is two operations
+    cost = matmul_cost(gpu, m, n, k, args.dtype, tile, partition=partition, batch=args.batch)
+    operations = 2 * args.batch * m * n * k  # a multiply-add is two
+    tflops = operations / cost.time_us / 1e6 if operations else 0.0
     if args.json:
-        # JSON has no infinity, which is the time of a tile that cannot run.
-        fields = {key: None if value == math.inf else value for key, value in cost._asdict().items()}
-        inputs.emit_json({**fields, "tflops": tflops})
+        inputs.emit_json({**_fields(cost), "tflops": tflops})
     else:
         _print_matmul(cost, tflops)
     return status
-
-
-def _first_rank(t: Topology, groups: Sequence[Sequence[int]] | None) -> Place:
-    """Where the first rank of --ranks is, or else rank 0."""
-    if not t.ranks:
-        raise TopologyError("there is no GPU here; name a model with --gpu")
-    return locate(t, groups[0][0] if groups else 0)
 
 
 def _print_matmul(cost: MatmulCost, tflops: float) -> None:
@@ -131,11 +134,13 @@ def _print_matmul(cost: MatmulCost, tflops: float) -> None:
         return
     rows = [
         ("Time", figure(cost.time_us, "us")),
+        ("Range", f"{figure(cost.low_us)} to {figure(cost.high_us, 'us')}"),
         ("Compute", figure(cost.compute_us, "us")),
         ("Load", figure(cost.load_us, "us")),
         ("Store", figure(cost.store_us, "us")),
         ("Occupancy", f"{cost.occupancy:.0%}"),
         ("Bound by", cost.bound),
         ("Rate", figure(tflops, "TFLOPS")),
+        *(("Borrowed", words) for words in cost.borrowed),
     ]
     terminal.print_pairs(terminal.console(), rows, indent=0)

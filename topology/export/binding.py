@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from topology.model.devices import Gpu
-from topology.model.document import Topology
+from topology.model.document import Topology, rank_index
 from topology.model.errors import warn
 from topology.model.host import Host
 from topology.model.ranges import format_ranges
 from topology.routing.nics import HCA_VARIABLE, NicChoice, assigned_nics, is_named_hca
-from topology.routing.paths import rank_index
 from topology.vendors import vendor_named
 from topology.vendors.runtime import Selection
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from topology.cost.collectives import collective_time_us
-from topology.cost.collectives.algorithms import parameters_of
 from topology.cost.collectives.groups import GroupProfile, profiles_of
+from topology.cost.collectives.parameters import parameters_of
 from topology.cost.limits import Limits, limits_of
 from topology.cost.matmul import library
 from topology.hardware.catalogue import architecture

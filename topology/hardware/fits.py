@@ -20,14 +20,56 @@ def _file(name: str) -> Any:
         return json.load(file)
 
 
-def fitted(file: str, model: str, kind: str | None) -> dict[str, float]:
-    """One kind of hardware's parameters. A kind that nobody has measured has a stand-in that is most like it."""
-    table = _file(file)[model]
-    if kind not in table["fitted"]:
-        stand_ins = table["stand_ins"]
-        kind = stand_ins.get(kind, stand_ins["*"])
-    parameters: dict[str, float] = table["fitted"][kind]
+def shared(file: str, model: str) -> dict[str, float]:
+    """A model's parameters that all hardware shares."""
+    parameters: dict[str, float] = _file(file)[model]["shared"]
     return parameters
+
+
+def factors_of(file: str, model: str, kind: str | None) -> dict[str, float]:
+    """How one kind of hardware differs from the shared parameters: its own factors, a stand-in's, or none."""
+    table = _file(file)[model]
+    factors: dict[str, float] = table["factors"].get(kind) or table["factors"].get(table["stand_ins"].get(kind), {})
+    return factors
+
+
+def stand_in_for(file: str, model: str, kind: str | None) -> str | None:
+    """Whose parameters a kind of hardware takes, in words. None for one that has its own."""
+    table = _file(file)[model]
+    if kind in table["factors"]:
+        return None
+    lender: str = table["stand_ins"].get(kind, "all others together")
+    return lender
+
+
+def variant_of(file: str, model: str, kind: str | None, generation: str | None) -> str | None:
+    """The kind of a network, where it depends on the GPUs that it was sold with.
+
+    AWS's first machines with EFA have three times the latency of its later ones, and no label tells them apart.
+    """
+    variant: str | None = _file(file)[model]["variants"].get(kind, {}).get(generation, kind)
+    return variant
+
+
+def error_ranges(file: str, model: str) -> dict[str, Any]:
+    """A model's errors on hardware that was left out of its fit. `cost/ranges.py` says what they mean."""
+    ranges: dict[str, Any] = _file(file)[model]["ranges"]
+    return ranges
+
+
+def fitted(file: str, model: str, kind: str | None) -> dict[str, float]:
+    """One kind of hardware's parameters, in a model that has a whole set for each."""
+    parameters: dict[str, float] = _file(file)[model]["fitted"][fitted_kind(file, model, kind)]
+    return parameters
+
+
+def fitted_kind(file: str, model: str, kind: str | None) -> str:
+    """Whose set a kind takes. One that has none has a stand-in that is most like it."""
+    table = _file(file)[model]
+    if kind is not None and kind in table["fitted"]:
+        return kind
+    stand_in: str = table["stand_ins"].get(kind, table["stand_ins"]["*"])
+    return stand_in
 
 
 def timed_on(file: str, model: str) -> str:

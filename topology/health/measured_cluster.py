@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from topology.cluster.measured_fabric import carried_by_switch, leaf_of_outlet, standing_searches
-from topology.cost.collectives.groups import labels_alone, profiles_of
+from topology.cost.collectives.answers import cost_of
+from topology.cost.collectives.groups import labels_alone
 from topology.cost.collectives.log_matching import LARGE_BYTES
 from topology.cost.collectives.operations import ALL_REDUCE
-from topology.cost.collectives.plans import cost_of, plans_of
+from topology.cost.collectives.plans import plans_of
 from topology.cost.collectives.sweeps import standing_sweeps
 from topology.hardware.fits import constant
 from topology.model.cabling import Cabling
@@ -64,7 +65,7 @@ def slow_collectives(t: Topology) -> Iterator[Finding]:
             continue
         by_labels = t.derive(labels_alone)
         try:
-            plans = plans_of(by_labels, ALL_REDUCE, profiles_of(by_labels, groups))
+            plans = plans_of(by_labels, ALL_REDUCE, groups)
         except MissingFigureError:
             continue
         predicted = cost_of(plans, size_bytes)

@@ -19,11 +19,11 @@ def _members(t: Topology) -> int:
 
 def mesh_groups(t: Topology, mesh: Mapping[str, int]) -> _Sets:
     """The groups along each axis of a mesh that the ranks fill in their order, the last axis fastest."""
-    sizes = list(mesh.values())
+    sizes = mesh.values()
     if math.prod(sizes) != _members(t):
         what = "GPUs in use" if t.ranks else "processes" if _members(t) > 1 else "process"
         raise TopologyError(f"--mesh has {math.prod(sizes)} places, but the job has {_members(t)} {what}")
-    return {name: groups_along(range(_members(t)), sizes, position) for position, name in enumerate(mesh)}
+    return {name: groups_along(range(_members(t)), mesh, [name]) for name in mesh}
 
 
 def given_groups(t: Topology, groups: Iterable[Iterable[int]] | Mapping[str, Any]) -> _Sets:

@@ -2,15 +2,19 @@
 
 import math
 from bisect import bisect_left
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, field_validator
 
 from topology.model.record import Count, Name, Positive, Record
+from topology.model.versions import Since
+
+FIRST_FIT: Final = 1
+CURRENT_FIT: Final = 2
 
 
 class Calibration(Record):
-    """`factors` gives, for rising sizes in bytes, the measured time over the model's."""
+    """`factors` gives, for rising sizes in bytes, the measured time over the model's. `fit` says which model's."""
 
     op: Name
     gpu: str | None = None
@@ -21,6 +25,7 @@ class Calibration(Record):
     hosts: Count
     basis: Literal["measured"]
     factors: Annotated[tuple[tuple[Count, Positive], ...], Field(min_length=1)]
+    fit: Annotated[Literal[1, 2], Since(2)] = FIRST_FIT
 
     @field_validator("factors")
     @classmethod

@@ -1,5 +1,6 @@
 """The document: one host or a whole cluster, in one format."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import Field, model_validator
 
 from topology.model.calibration import Calibration
+from topology.model.devices import Gpu
 from topology.model.errors import IncompleteError, TopologyError
 from topology.model.fabric import Fabric
 from topology.model.host import Host, Problem
@@ -173,10 +175,42 @@ class Topology(Record):
             known = name_some([host.name for host in self.hosts])
             raise TopologyError(f"no host is called {name!r}; there are {known}") from None
 
+    def gpu(self, rank: int) -> Gpu:
+        """Look up the GPU that a rank uses, as `limits` and `matmul_cost` take it.
+
+        Args:
+            rank: The rank's index.
+
+        Returns:
+            The whole GPU. If the rank has only a part of it, `ranks[rank].partition` names that.
+
+        Raises:
+            TopologyError: There is no such rank.
+
+        Example:
+            >>> import topology
+            >>> gpu = topology.synthesize("H100-SXM", hosts=2).gpu(9)
+            >>> gpu.id, gpu.product
+            ('gpu1', 'H100-SXM')
+        """
+        found = self.ranks[rank_index(self, rank)]
+        return next(gpu for gpu in self.host(found.host).gpus if gpu.id == found.gpu)
+
 
 def has_host(t: Topology, name: str) -> bool:
     """Whether a document has a host of this name. Its measurements may name others, of which it is a part."""
     return name in t._host_by_name
+
+
+def rank_index(t: Topology, rank: int) -> int:
+    """A user's rank number as a plain index of `t.ranks`. Anything else is refused."""
+    try:
+        index = operator.index(rank)
+    except TypeError:
+        raise TopologyError(f"{rank!r} is not a rank number") from None
+    if not 0 <= index < len(t.ranks):
+        raise TopologyError(f"there is no rank {index}: the document has {len(t.ranks)} GPUs in use")
+    return index
 
 
 def assemble(hosts: Iterable[Host], **fields: Any) -> Topology:

@@ -1,11 +1,10 @@
 """The route between any two devices: each host's own routes, composed with the fabric."""
 
 import math
-import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from topology.model.document import Topology
+from topology.model.document import Topology, rank_index
 from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.graph import domain_node, switch_node
 from topology.model.host import Host
@@ -120,17 +119,6 @@ def locate(t: Topology, end: End) -> Place:
         if pci == node:
             return Place(host, device)
     raise TopologyError(f"{host.name} has no {node!r}; it has {name_some(list(addresses)) or 'no devices'}")
-
-
-def rank_index(t: Topology, rank: int) -> int:
-    """A user's rank number as a plain index of `t.ranks`. Anything else is refused."""
-    try:
-        index = operator.index(rank)
-    except TypeError:
-        raise TopologyError(f"{rank!r} is not a rank number") from None
-    if not 0 <= index < len(t.ranks):
-        raise TopologyError(f"there is no rank {index}: the document has {len(t.ranks)} GPUs in use")
-    return index
 
 
 def require_bandwidth(found: Path, a: object, b: object) -> float:

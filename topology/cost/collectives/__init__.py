@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from topology.cost.collectives.plans import CollectiveCost, cost_of
+from topology.cost.collectives.answers import CollectiveCost, cost_of
 from topology.cost.collectives.queries import plans_for_query
 from topology.model.document import Topology
 
@@ -21,8 +21,9 @@ def collective_time_us(
 
     Args:
         t: The cluster.
-        op: "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast" or "sendrecv".
-        size_bytes: nccl-tests' size, in bytes: one rank's whole buffer.
+        op: "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "sendrecv", "reduce", "gather"
+            or "scatter". Where there is a root, it is the first rank.
+        size_bytes: nccl-tests' size, in bytes: one rank's whole buffer, and for gather and scatter the root's.
         ranks: The indices of the ranks that take part, in their order in the group. By default, all.
         groups: In place of `ranks`, several groups that run the operation at once and so share links.
 
@@ -56,8 +57,9 @@ def collective_cost(
 
     Args:
         t: The cluster.
-        op: "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast" or "sendrecv".
-        size_bytes: nccl-tests' size, in bytes: one rank's whole buffer.
+        op: "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "sendrecv", "reduce", "gather"
+            or "scatter". Where there is a root, it is the first rank.
+        size_bytes: nccl-tests' size, in bytes: one rank's whole buffer, and for gather and scatter the root's.
         ranks: The indices of the ranks that take part, in their order in the group. By default, all.
         groups: In place of `ranks`, several groups that run the operation at once and so share links.
 

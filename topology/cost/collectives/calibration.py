@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from topology.cost.collectives.copy_logs import Comparison, copy_log_in, host_of_log, with_copy_log
+from topology.cost.collectives.corrections import neutral_calibration
 from topology.cost.collectives.groups import labels_alone, profiles_of
 from topology.cost.collectives.log_matching import Ratio, check_hardware, check_rate, ranks_of_log
 from topology.cost.collectives.operations import OPERATIONS, op_by_program
 from topology.cost.collectives.plans import plans_of
 from topology.cost.collectives.queries import checked_group
-from topology.cost.collectives.sweeps import Corrections, neutral_calibration
+from topology.cost.collectives.sweeps import TimedCorrections
 from topology.model.calibration import Calibration
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
@@ -51,7 +52,8 @@ class Report(NamedTuple):
 def calibrate(t: Topology, *logs: FilePath, op: str | None = None, ranks: Sequence[int] | None = None) -> Topology:
     """Correct the collective model with logs of nccl-tests or rccl-tests that ran on this cluster.
 
-    A correction applies to every group with the same operation, GPU and kinds of link. The links' rates stay.
+    A correction applies to its operation on groups with the same GPU, kinds of link and count of GPUs a host. A cost
+    is "measured" only on as many hosts as the log ran on. The links' rates stay.
     The output of nvbandwidth or p2pBandwidthLatencyTest becomes a measurement of the one host that it ran on.
 
     Args:
@@ -97,11 +99,11 @@ def fit_logs(
             reports.append(_report_of_copies(sweep.log, comparison))
             continue
         group = ranks_of_log(t, sweep) if ranks is None else checked_group(t, ranks)
-        (plan,) = plans_of(uncalibrated, OPERATIONS[sweep.op], profiles_of(uncalibrated, [group]))
+        (plan,) = plans_of(uncalibrated, OPERATIONS[sweep.op], [group])
         check_hardware(sweep, plan)
         ratios = [Ratio(size, time_us / plan.time_us(size)) for size, time_us in sweep.rows]
         rates = Comparison(*check_rate(sweep, plan, ratios))
-        if t.measurements and t.derive(Corrections).nearest(plan.operation, *profiles_of(t, [group])):
+        if t.measurements and t.derive(TimedCorrections).for_group(plan.operation, *profiles_of(t, [group])):
             warn(f"{sweep.origin}: `detect --measure` has timed such groups too, and costs keep to its readings")
         neutral = neutral_calibration(plan.operation, plan.profile)
         runs.setdefault(neutral, []).extend(ratios)

@@ -8,16 +8,20 @@ from typing import NamedTuple
 from topology.cost.collectives.crossing import UplinkLoads, spread_weight, uplink_loads
 from topology.cost.collectives.intra_node import IntraNodeRates
 from topology.cost.collectives.islands import Island, IslandHost, SplitGroup, split_groups
-from topology.cost.collectives.loads import Limit, slowest, together
+from topology.cost.collectives.loads import UNLIMITED, Limit, slowest, together
 from topology.cost.collectives.rail_changes import Transfers
 from topology.hardware.stored import figures_of
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError, warn
+from topology.model.layout import Layout
 from topology.model.measurements import GLOO
 
 # Both run from the best to the worst.
 _MEDIA = ("alone", "switch", "direct", "pcie")
 _NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcp")
+_TCPX_GBIT_S = 200
+_TCPX_FEWEST_NICS = 4
+_GOOGLE = "1ae0"  # its PCI vendor id
 
 
 class GroupProfile(NamedTuple):
@@ -42,6 +46,9 @@ class GroupProfile(NamedTuple):
         egress_each: A GPU's rate to the network while all of them send.
         border: The rate of a GPU whose next member is across the network.
         detour_us: What a change of rail adds to the latency of a hop between islands.
+        offloads_tcp: Whether its TCP is taken to bypass the CPUs, as Google's GPUDirect-TCPX does.
+        root_inside: For an operation with a root, the rate of its whole buffer by the links inside islands.
+        root_across: The same by the links between islands.
         timed: Whether the rates inside the islands are measured ones, to which no efficiency applies.
         backend: Where the rates to the network are measured ones, the backend that reached them.
         hop_us: With them, gloo's measured latency from host to host.
@@ -66,6 +73,9 @@ class GroupProfile(NamedTuple):
     egress_each: Limit
     border: Limit
     detour_us: float = 0.0
+    offloads_tcp: bool = False
+    root_inside: Limit = UNLIMITED
+    root_across: Limit = UNLIMITED
     timed: bool = False
     backend: str | None = None
     hop_us: float | None = None
@@ -193,6 +203,15 @@ def _worst_network(hosts: Sequence[IslandHost]) -> str | None:
     return known[-1] if known else None
 
 
+def _offloads_tcp(layout: Layout) -> bool:
+    """Whether a host has the NICs of Google's A3 machines: four or eight of 200 Gbit/s, of no other known maker.
+
+    Those move TCP's payload straight to the GPUs, at nearly the line rate. No label says so.
+    """
+    nics = [nic for nic in layout.nics if nic.network == "tcp" and nic.rate_gbit_s == _TCPX_GBIT_S]
+    return len(nics) >= _TCPX_FEWEST_NICS and all((nic.pci_id or _GOOGLE).startswith(_GOOGLE) for nic in nics)
+
+
 def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
     hosts = _hosts_of(islands)
     slowest_host = min(hosts, key=lambda entry: entry.rates.ring.gbyte_s)
@@ -200,6 +219,7 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
     arch = gpu.derive(figures_of).architecture
     readings = [entry.rates.network_reading for entry in hosts if entry.rates.network_reading and across.on_own_nics]
     latencies = [reading.rate.latency_us for reading in readings if reading.rate.latency_us]
+    network = _worst_network(hosts)
     return GroupProfile(
         ranks=sum(island.ranks for island in islands),
         hosts=len(hosts),
@@ -209,7 +229,7 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
         generation=arch.generation if arch else None,
         medium=max({entry.rates.medium for entry in hosts}, key=_MEDIA.index),
         nvls=all(entry.rates.nvls for entry in hosts),
-        network=_worst_network(hosts),
+        network=network,
         tiers=across.tiers,
         ring=_worst(hosts, lambda rates: rates.ring),
         spread=_worst(hosts, lambda rates: rates.spread),
@@ -219,6 +239,7 @@ def _profile(islands: Sequence[Island], across: _NetworkLimits) -> GroupProfile:
         egress_each=across.egress_each,
         border=across.border,
         detour_us=across.detour_us,
+        offloads_tcp=network == "tcp" and all(entry.host.layout.derive(_offloads_tcp) for entry in hosts),
         timed=slowest_host.rates.timed,
         backend=readings[0].backend if readings else None,
         hop_us=median(latencies) if latencies and readings[0].backend == GLOO else None,

@@ -1,6 +1,6 @@
 """The resources of a host that one flow of data uses: links, root complexes, NICs and copies through memory."""
 
-from topology.cost.collectives.loads import Resource
+from topology.cost.collectives.loads import Limit, Resource
 from topology.hardware.fits import constant
 from topology.model.layout import Layout, Link
 from topology.model.remedies import missing_figure
@@ -10,6 +10,11 @@ from topology.routing.route_kinds import over_gpu_links
 from topology.vendors import vendor_named
 
 _BELOW_ONE_CPU = ("X", "PIX", "PXB", "PHB")  # the kinds of route that turn round before they reach a CPU
+
+
+def is_estimate(limit: Limit) -> bool:
+    """Whether a limit is that of a root complex or of a copy through host memory, whose rates no label gives."""
+    return any(words in (limit.link or "") for words in ("the root complex of", "through host memory"))
 
 
 def link_resource(link: Link, start: str) -> Resource:

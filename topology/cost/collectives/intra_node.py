@@ -161,14 +161,14 @@ class IntraNodeModel:
 
         spread: Loads = {}
         for a, b in permutations(gpus, 2):
-            add(spread, self._flow(a, b, gpus), 1 / (len(gpus) - 1))
+            add(spread, self.flow(a, b, gpus), 1 / (len(gpus) - 1))
 
         neighbours = _around(gpus)
         if members.networked:
             neighbours.pop()  # the last member's next one is on another host
         to_next: Loads = {}
         for a, b in neighbours:
-            add(to_next, self._flow(a, b, gpus))
+            add(to_next, self.flow(a, b, gpus))
 
         warn_of_hidden_links(self._layout, gpus)
         medium, ring = self._ring(gpus)
@@ -192,7 +192,7 @@ class IntraNodeModel:
                 order += [gpu] * gpus.count(gpu)
         ring: Loads = {}
         for a, b in _around(order):
-            add(ring, self._flow(a, b, gpus))
+            add(ring, self.flow(a, b, gpus))
         return "direct" if self._avoids_pcie(order) else "pcie", ring
 
     def _avoids_pcie(self, ring: Sequence[str]) -> bool:
@@ -254,7 +254,8 @@ class IntraNodeModel:
             return relayed
         return route
 
-    def _flow(self, a: str, b: str, members: Sequence[str]) -> list[Resource]:
+    def flow(self, a: str, b: str, members: Sequence[str]) -> list[Resource]:
+        """What a flow from one GPU to another uses, in a group of these members."""
         route = self._route(a, b, members)
         if route.nodes not in self._known_flows:
             self._known_flows[route.nodes] = resources_between_gpus(self._layout, route)

@@ -72,7 +72,7 @@ def _by_host(t: Topology, group: Sequence[int]) -> _ByHost:
     gpus: dict[str, list[str]] = {}
     for rank in ranks:
         gpus.setdefault(rank.host, []).append(rank.gpu)
-    keys = {name: _island_key(t.host(name), used) for name, used in gpus.items()}
+    keys = {name: island_key(t.host(name), used) for name, used in gpus.items()}
     hosts_in_island = Counter(keys.values())
     networked = len(hosts_in_island) > 1
 
@@ -91,7 +91,7 @@ def _by_host(t: Topology, group: Sequence[int]) -> _ByHost:
     return _ByHost(members, keys, borders)
 
 
-def _island_key(host: Host, gpus: Sequence[str]) -> object:
+def island_key(host: Host, gpus: Sequence[str]) -> object:
     """A host counts as part of its domain only if all of the members on it are linked to the domain's switches."""
     if host.nvlink_domain and all(gpu in host.layout.switch_links for gpu in gpus):
         return ("domain", host.nvlink_domain)

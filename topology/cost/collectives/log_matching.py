@@ -1,8 +1,8 @@
 """Finding the ranks that an nccl-tests log ran on, and checking that it is of this hardware."""
 
-import math
 from typing import NamedTuple
 
+from topology.cost.collectives.host_resources import is_estimate
 from topology.cost.collectives.plans import Plan
 from topology.hardware.catalogue import identify
 from topology.hardware.fits import constant
@@ -82,7 +82,7 @@ def may_be(logged_model: str, gpu: str) -> bool:
 def check_rate(sweep: Sweep, plan: Plan, ratios: list[Ratio]) -> tuple[float, float]:
     """The bus bandwidth of a log's best large size in GB/s, as measured and as predicted.
 
-    A log that is far slower than the links allow draws a warning, and one that is too fast to be theirs is refused.
+    A log that is far slower than predicted draws a warning. One that beats the links' physical rates is refused.
     """
     best = min(ratios[-_LARGEST_SIZES_JUDGED:], key=lambda ratio: ratio.factor)
     bus_factor = plan.operation.bus_factor(plan.profile.ranks)
@@ -97,16 +97,17 @@ def check_rate(sweep: Sweep, plan: Plan, ratios: list[Ratio]) -> tuple[float, fl
         cause = "Has NCCL fallen back to TCP? " if plan.profile.islands > 1 else ""
         reach = "It is stored as measured, and slows this operation on all groups with the same kinds of link"
         warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}{reach}")
-    elif share_reached > constant("calibration_far_above") or reached_gbyte_s > _most_gbyte_s(plan):
+    elif reached_gbyte_s > (most_gbyte_s := _most_algorithm_gbyte_s(plan) * bus_factor):
+        figures = f"measured {reached_gbyte_s:.3g} GB/s, where these links cannot carry more than {most_gbyte_s:.3g}"
         raise TopologyError(f"{sweep.origin}: is of other hardware: {figures}")
     return reached_gbyte_s, expected_gbyte_s
 
 
-def _most_gbyte_s(plan: Plan) -> float:
-    """No bus bandwidth exceeds a GPU's own links, unless the switch does the adding, as it may for an unknown GPU."""
+def _most_algorithm_gbyte_s(plan: Plan) -> float:
+    """The most that any algorithm could reach on the group's links, with room for what their labels do not show."""
     profile = plan.profile
-    on_own_links = profile.islands == 1 and profile.medium in ("switch", "direct")
-    switch_may_add = profile.nvls or profile.generation is None
-    if plan.operation.bounded_by_own_links and on_own_links and not switch_may_add:
-        return profile.ring.gbyte_s
-    return math.inf
+    best = max((curve.at_line_rate for curve in plan.curves), key=lambda limit: limit.gbyte_s)
+    unseen_switch_may_add = profile.generation is None or profile.islands > 2  # NVLS, or SHARP
+    if is_estimate(best) or (plan.operation.switches_can_add and unseen_switch_may_add):
+        return 2 * best.gbyte_s
+    return best.gbyte_s * (constant("beyond_line_rate") if profile.islands > 1 or profile.medium == "pcie" else 1)

@@ -16,13 +16,19 @@ class Algorithm(Enum):
     """A reduction up a tree of hosts and a broadcast down it. Only for a group that crosses the network."""
     IN_SWITCH = auto()
     """The switch between the GPUs adds their data, as in NCCL's NVLS. Only where the switch can."""
+    PAT = auto()
+    """NCCL's parallel aggregated trees, in logarithmically many steps. Only for a group of one GPU a host."""
     TO_ALL_PEERS = auto()
     """Each rank sends a piece straight to every other."""
     TO_NEXT_PEER = auto()
     """Each rank sends its whole buffer straight to the next."""
+    TO_ROOT = auto()
+    """Each rank sends a piece straight to the first."""
+    FROM_ROOT = auto()
+    """The first rank sends a piece straight to every other."""
 
 
-_RUN_ON_ANY_GROUP = {Algorithm.RING, Algorithm.TO_ALL_PEERS, Algorithm.TO_NEXT_PEER}
+_RUN_ON_ANY_GROUP = set(Algorithm) - {Algorithm.TREE, Algorithm.IN_SWITCH, Algorithm.PAT}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +44,9 @@ class Operation:
         laps: How many times its data goes around a ring; 0 for an operation that no ring runs.
         order_matters: Whether the order of the ranks inside a host changes its time. For most operations it does
             not, since NCCL finds its own rings there.
-        bounded_by_own_links: Whether a log is of other hardware if its bus bandwidth exceeds a GPU's own links.
+        switches_can_add: Whether switches that add up the data can make it faster than the links' rates allow.
+        takes_parameters_of: For an operation that no published sweep has timed, the one that it is modelled on.
+        corrected_by: The operation whose timings correct this one where it has none, since it moves the same data.
     """
 
     name: str
@@ -47,13 +55,20 @@ class Operation:
     bus_factor: Callable[[int], float]
     laps: int
     order_matters: bool
-    bounded_by_own_links: bool = False
+    switches_can_add: bool = False
+    takes_parameters_of: str | None = None
+    corrected_by: str | None = None
 
     def __post_init__(self) -> None:
         if _RUN_ON_ANY_GROUP.isdisjoint(self.algorithms):
             raise TopologyError(f"the operation {self.name} must state an algorithm that can run on any group")
         if Algorithm.RING in self.algorithms and self.laps < 1:
             raise TopologyError(f"the operation {self.name} runs on a ring, so it must make at least one lap")
+
+    @property
+    def has_root(self) -> bool:
+        """Whether its time depends on which rank comes first in the group."""
+        return Algorithm.TO_ROOT in self.algorithms or Algorithm.FROM_ROOT in self.algorithms
 
 
 def _whole_buffer(ranks: int) -> float:
@@ -76,12 +91,12 @@ ALL_REDUCE = Operation(
     bus_factor=_all_but_own_piece_twice,
     laps=2,
     order_matters=False,
-    bounded_by_own_links=True,
+    switches_can_add=True,
 )
 ALL_GATHER = Operation(
     name="all_gather",
     nccl_tests_name="all_gather",
-    algorithms=(Algorithm.RING,),
+    algorithms=(Algorithm.RING, Algorithm.PAT),
     bus_factor=_all_but_own_piece,
     laps=1,
     order_matters=False,
@@ -89,10 +104,11 @@ ALL_GATHER = Operation(
 REDUCE_SCATTER = Operation(
     name="reduce_scatter",
     nccl_tests_name="reduce_scatter",
-    algorithms=(Algorithm.RING,),
+    algorithms=(Algorithm.RING, Algorithm.PAT),
     bus_factor=_all_but_own_piece,
     laps=1,
     order_matters=False,
+    corrected_by=ALL_GATHER.name,
 )
 ALL_TO_ALL = Operation(
     name="all_to_all",
@@ -118,8 +134,35 @@ SENDRECV = Operation(
     laps=0,
     order_matters=True,
 )
+REDUCE = Operation(
+    name="reduce",
+    nccl_tests_name="reduce",
+    algorithms=(Algorithm.RING,),
+    bus_factor=_whole_buffer,
+    laps=1,
+    order_matters=False,
+)
+GATHER = Operation(
+    name="gather",
+    nccl_tests_name="gather",
+    algorithms=(Algorithm.TO_ROOT,),
+    bus_factor=_all_but_own_piece,
+    laps=0,
+    order_matters=True,
+    takes_parameters_of=ALL_TO_ALL.name,
+)
+SCATTER = Operation(
+    name="scatter",
+    nccl_tests_name="scatter",
+    algorithms=(Algorithm.FROM_ROOT,),
+    bus_factor=_all_but_own_piece,
+    laps=0,
+    order_matters=True,
+    takes_parameters_of=ALL_TO_ALL.name,
+)
 
-OPERATIONS = {row.name: row for row in (ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, SENDRECV)}
+_ROWS = (ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, ALL_TO_ALL, BROADCAST, SENDRECV, REDUCE, GATHER, SCATTER)
+OPERATIONS = {row.name: row for row in _ROWS}
 
 
 def operation_named(name: str) -> Operation:

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from topology.cost.collectives.groups import GroupProfile, profiles_of
 from topology.cost.collectives.operations import operation_named
 from topology.cost.collectives.plans import Plan, plans_of
-from topology.model.document import Topology
+from topology.model.document import Topology, rank_index
 from topology.model.errors import TopologyError
 from topology.model.storage import collector_paused
-from topology.routing.paths import rank_index
 
 _LARGEST_SIZE_BYTES = 1e30
 _MOST_CACHED_BYTES = 64 << 20
@@ -33,10 +32,10 @@ class _PlanCache:
         """Work out plans that are not cached yet, and keep them."""
         operation = operation_named(op)
         profiles = self._profiles.get(groups)
-        if profiles is None:
-            with collector_paused():
-                profiles = profiles_of(self._t, [checked_group(self._t, group) for group in groups])
-        plans = plans_of(self._t, operation, profiles)
+        with collector_paused():
+            checked = [checked_group(self._t, group) for group in groups]
+            profiles = profiles or profiles_of(self._t, checked)
+            plans = plans_of(self._t, operation, checked, profiles)
 
         if self._cached_bytes > _MOST_CACHED_BYTES:
             self.plans, self._profiles, self._cached_bytes = {}, {}, 0

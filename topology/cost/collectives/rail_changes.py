@@ -16,6 +16,7 @@ from topology.cost.collectives.loads import Loads, Resource, add
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError
 from topology.model.host import Host
+from topology.model.ranks import Rank
 from topology.routing.network import Attachment, Network, NicOptions, NicPair, choose_nics
 from topology.routing.pairing import IslandNic, pair_nics
 from topology.routing.paths import no_way_in_fabric
@@ -97,11 +98,7 @@ class Transfers:
 
         border: Loads = {}
         for rank, following in group.borders:
-            ours = self._endpoints(self._t.host(rank.host), 0, [rank.gpu])
-            theirs = self._endpoints(self._t.host(following.host), 0, [following.gpu])
-            stripes = self._stripes(ours, theirs)
-            for transfer in stripes:
-                self._add_transfer(border, transfer, 1 / len(stripes))
+            self.add_flow(border, rank, following)
 
         spread: Loads = {}
         rank_counts = [island.ranks for island in group.islands]
@@ -110,6 +107,14 @@ class Transfers:
         self._add_shares(spread, sent, received, sending=True)
         self._add_shares(spread, received, sent, sending=False)
         return TransferLoads(ring, spread, border, tiers, round(detour_us, 3))
+
+    def add_flow(self, loads: Loads, sender: Rank, receiver: Rank) -> None:
+        """Add the loads of one byte from a rank to one on another island."""
+        ours = self._endpoints(self._t.host(sender.host), 0, [sender.gpu])
+        theirs = self._endpoints(self._t.host(receiver.host), 0, [receiver.gpu])
+        stripes = self._stripes(ours, theirs)
+        for transfer in stripes:
+            self._add_transfer(loads, transfer, 1 / len(stripes))
 
     def _island_endpoints(self, island: Island) -> list[_Endpoint]:
         endpoints = []

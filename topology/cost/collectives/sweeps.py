@@ -1,20 +1,18 @@
 """The collectives that `measure` timed, as corrections of the model for the groups that they ran on."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from topology.cost.collectives.algorithms import curves, parameters_of
+from topology.cost.collectives.algorithms import curves
+from topology.cost.collectives.corrections import Correction, nearest_calibration, neutral_calibration
 from topology.cost.collectives.groups import GroupProfile, figures_of_profile, profiles_of
 from topology.cost.collectives.operations import OPERATIONS, Operation
-from topology.model.calibration import Calibration
+from topology.cost.collectives.parameters import parameters_of
 from topology.model.document import Topology
 from topology.model.errors import MissingFigureError
 from topology.model.measurements import GLOO, Measurement, Sweep, not_replaced
 from topology.routing.measured import stands_for_network
 
-# A reduce-scatter sends what an all-gather does, around the same ring.
-_STAND_INS = {"reduce_scatter": "all_gather"}
 _SHOWS_BANDWIDTH = 3  # times the smallest size's time
 _FADES_OVER = 64
 
@@ -26,26 +24,11 @@ class TimedGroups(NamedTuple):
     groups: list[list[int]]
 
 
-class Correction(NamedTuple):
-    """A sweep's times over the model's, and the profiles of the groups that it ran on."""
+class _TimedRun(NamedTuple):
+    """A sweep's correction for its own groups, and the profiles of those."""
 
-    calibration: Calibration
+    correction: Correction
     profiles: list[GroupProfile]
-
-
-def neutral_calibration(operation: Operation, profile: GroupProfile) -> Calibration:
-    """A calibration of this kind of run that corrects nothing yet."""
-    return Calibration(
-        op=operation.name,
-        gpu=profile.gpu,
-        medium=profile.medium,
-        networked=profile.islands > 1,
-        network=profile.network,
-        ranks=profile.ranks,
-        hosts=profile.hosts,
-        basis="measured",
-        factors=((1, 1.0),),
-    )
 
 
 def standing_sweeps(t: Topology) -> Iterator[TimedGroups]:
@@ -59,7 +42,7 @@ def standing_sweeps(t: Topology) -> Iterator[TimedGroups]:
                 ranks = [index for member in members if (index := indices[member]) is not None]
                 if len(set(ranks)) == len(members) and _stands(t, measurement, members):
                     groups.append(ranks)
-            if groups and sweep.op in OPERATIONS:
+            if groups and sweep.op in OPERATIONS and not OPERATIONS[sweep.op].has_root:
                 yield TimedGroups(sweep, groups)
 
 
@@ -73,11 +56,11 @@ def _stands(t: Topology, measurement: Measurement, members: tuple[int, ...]) -> 
     return len(islands) == len(ends) and all(stands_for_network(t, measurement, end) for end in ends)
 
 
-class Corrections:
-    """The corrections that a document's sweeps give. Get it with `t.derive(Corrections)`."""
+class TimedCorrections:
+    """The corrections that a document's sweeps give. Get it with `t.derive(TimedCorrections)`."""
 
     def __init__(self, t: Topology) -> None:
-        self._by_op: dict[str, list[Correction]] = {}
+        self._runs: list[_TimedRun] = []
         known: dict[object, list[GroupProfile]] = {}  # each operation was timed on the same groups
         for sweep, groups in standing_sweeps(t):
             try:
@@ -85,40 +68,24 @@ class Corrections:
                     known[sweep.groups] = profiles_of(t, groups)
             except MissingFigureError:
                 continue  # then these groups have no cost to correct
-            self._by_op.setdefault(sweep.op, []).append(_correction(sweep, known[sweep.groups]))
+            self._runs.append(_timed_run(sweep, known[sweep.groups]))
 
-    def of_these_groups(self, operation: Operation, profile: GroupProfile) -> Calibration | None:
-        """The correction of a sweep that ran on this group, or on one that the model cannot tell from it."""
+    def for_group(self, operation: Operation, profile: GroupProfile) -> Correction | None:
+        """The correction of a sweep on this group, or on one that the model cannot tell from it; else the nearest."""
         wanted = figures_of_profile(profile)
-        for correction in self._by_op.get(operation.name, ()):
-            if wanted in map(figures_of_profile, correction.profiles):
-                return correction.calibration
-        return None
-
-    def nearest(self, operation: Operation, profile: GroupProfile) -> Calibration | None:
-        """Of the sweeps over the same kinds of link, the correction of that which is nearest in ranks and hosts."""
-        op = _STAND_INS.get(operation.name, operation.name)
-        corrections = self._by_op.get(op, [])
+        on_this_group = [run for run in self._runs if wanted in map(figures_of_profile, run.profiles)]
+        for run in on_this_group:
+            if run.correction.calibration.op == operation.name:
+                return run.correction
         # Where the uplinks set the pace, a sweep says little of groups that stay below them, and the other way round.
-        as_high = [found for found in corrections if any(own.tiers == profile.tiers for own in found.profiles)]
-        for candidates in (as_high, corrections):
-            if nearest := nearest_calibration([found.calibration for found in candidates], op, profile):
-                return nearest
+        as_high = [run for run in self._runs if any(own.tiers == profile.tiers for own in run.profiles)]
+        for runs in (on_this_group, as_high, self._runs):
+            if nearest := nearest_calibration([run.correction.calibration for run in runs], operation, profile):
+                return Correction(nearest)
         return None
 
 
-def nearest_calibration(runs: Iterable[Calibration], op: str, profile: GroupProfile) -> Calibration | None:
-    """Of the runs of this operation over the same kinds of link, the one nearest in ranks and hosts."""
-
-    def distance(run: Calibration) -> float:
-        return abs(math.log(run.ranks / profile.ranks)) + abs(math.log(run.hosts / profile.hosts))
-
-    wanted = (op, profile.gpu, profile.medium, profile.islands > 1, profile.network)
-    alike = [run for run in runs if (run.op, run.gpu, run.medium, run.networked, run.network) == wanted]
-    return min(alike, key=distance, default=None)
-
-
-def _correction(sweep: Sweep, profiles: list[GroupProfile]) -> Correction:
+def _timed_run(sweep: Sweep, profiles: list[GroupProfile]) -> _TimedRun:
     """A sweep's time is that of its slowest group, and so is the model's that it is set against."""
     operation = OPERATIONS[sweep.op]
     distinct = list({figures_of_profile(profile): profile for profile in profiles}.values())
@@ -130,8 +97,9 @@ def _correction(sweep: Sweep, profiles: list[GroupProfile]) -> Correction:
     factors = []
     for size_bytes, time_us in sweep.times:
         factors.append((size_bytes, time_us / max(modelled_us(profile, size_bytes) for profile in distinct)))
-    (_, latency_us), (largest_bytes, longest_us) = sweep.times[0], sweep.times[-1]
+    (smallest_bytes, latency_us), (largest_bytes, longest_us) = sweep.times[0], sweep.times[-1]
     if longest_us < _SHOWS_BANDWIDTH * latency_us:  # a sweep that was cut so short says nothing of large sizes
         factors.append((_FADES_OVER * largest_bytes, 1.0))
     slowest = max(distinct, key=lambda profile: modelled_us(profile, largest_bytes))
-    return Correction(neutral_calibration(operation, slowest).replace(factors=tuple(factors)), distinct)
+    calibration = neutral_calibration(operation, slowest).replace(factors=tuple(factors))
+    return _TimedRun(Correction(calibration, (smallest_bytes, largest_bytes)), distinct)

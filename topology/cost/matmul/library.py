@@ -5,11 +5,11 @@ threads, and the SMs run the blocks in waves. The model tries each tile and spli
 """
 
 from functools import cache
-from math import ceil, inf
+from math import ceil, inf, prod
 from typing import NamedTuple
 
-from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost
-from topology.hardware.fits import constant, fitted
+from topology.cost.matmul.problem import SIXTEEN_BIT, Device, GemmShape, Kernel, MatmulCost
+from topology.hardware.fits import constant, factors_of, fitted, fitted_kind
 
 # The tiles that the model tries, as their long and short sides in elements.
 _TILES = (
@@ -47,6 +47,7 @@ class Parameters(NamedTuple):
         overlap: How well arithmetic and memory traffic overlap. At 1 their times add; higher is nearer the longer.
         l2_resident_share: The share of the L2 cache that keeps operands from one call to the next.
         throttle: How much slower sustained arithmetic runs at the power limit, as a fraction.
+        arithmetic_factor: How much longer arithmetic in this dtype takes on this generation than those give.
     """
 
     launch_us: float
@@ -58,6 +59,7 @@ class Parameters(NamedTuple):
     overlap: float
     l2_resident_share: float
     throttle: float
+    arithmetic_factor: float = 1.0
 
 
 class _Schedule(NamedTuple):
@@ -77,15 +79,28 @@ class _Schedule(NamedTuple):
 
 
 @cache
-def parameters_of(generation: str) -> Parameters:
-    """The parameters fitted to this generation, or to its stand-in."""
-    return Parameters(**fitted("matmul", "library", generation))
+def parameters_of(generation: str, arithmetic: str = SIXTEEN_BIT) -> Parameters:
+    """The parameters fitted to this generation or to its stand-in, with the factor of this arithmetic or of 16 bits."""
+    factors = factors_of("matmul", "arithmetic", generation)
+    factor = factors.get(arithmetic) or factors.get(SIXTEEN_BIT, 1.0)
+    return Parameters(**fitted("matmul", "library", generation), arithmetic_factor=factor)
+
+
+def borrowed_parameters(device: Device) -> list[str]:
+    """In words, what was fitted on another GPU or dtype. Nothing if this generation was timed in this arithmetic."""
+    generation = device.generation
+    factors = factors_of("matmul", "arithmetic", generation)
+    if device.arithmetic in factors:
+        return []
+    if factors:
+        return [f"{device.arithmetic} on {generation} GPUs takes the parameters of {SIXTEEN_BIT} floats"]
+    return [f"{generation} GPUs take the parameters of {fitted_kind('matmul', 'library', generation)}"]
 
 
 def cost(device: Device, shape: GemmShape, kernel: Kernel, fit: Parameters) -> MatmulCost:
     """The cost of a matmul with the tile and the split of k that suit its shape best."""
     us_per_fma = _us_per_fma(device, shape, kernel, fit)
-    loaded_bytes = (shape.m + shape.n) * shape.k * device.element_bytes
+    loaded_bytes = shape.batch * (shape.m + shape.n) * shape.k * device.element_bytes
     tiles_m = ceil(shape.m / _REFERENCE_TILE_SIDE)
     tiles_n = ceil(shape.n / _REFERENCE_TILE_SIDE)
     stored_bytes = kernel.stores(shape, device.element_bytes, tiles_m, tiles_n)
@@ -112,9 +127,9 @@ def cost(device: Device, shape: GemmShape, kernel: Kernel, fit: Parameters) -> M
 def _us_per_fma(device: Device, shape: GemmShape, kernel: Kernel, fit: Parameters) -> float:
     """The time of one multiply-add on one SM. It grows with the product, as the GPU nears its power limit."""
     work_factor = kernel.work_factor(shape)
-    ideal_us = 2 * shape.m * shape.n * shape.k * work_factor / (device.ops_per_us * device.sm_count)
+    ideal_us = 2 * prod(shape) * work_factor / (device.ops_per_us * device.sm_count)
     slowdown = 1 + fit.throttle * ideal_us / (ideal_us + _HEATS_UP_US)
-    return 2 * work_factor * slowdown / (device.ops_per_us * fit.compute_efficiency)
+    return 2 * work_factor * slowdown * fit.arithmetic_factor / (device.ops_per_us * fit.compute_efficiency)
 
 
 def _us_per_byte(device: Device, moved_bytes: float, fit: Parameters) -> float:
@@ -129,7 +144,7 @@ def _fastest_schedule(
     device: Device, shape: GemmShape, fit: Parameters, us_per_fma: float, us_per_byte: float, memory_us: float
 ) -> _Schedule:
     """Try each tile with each split of k. `memory_us` is the time to move the three matrices once."""
-    m, n, k = shape
+    m, n, k, batch = shape
     us_per_fed_element = device.element_bytes / (fit.feed_bytes_per_clock * device.mhz)
     # The library is free to transpose, so the tile's long side goes along the result's.
     result_long = max(m, n)
@@ -137,7 +152,7 @@ def _fastest_schedule(
 
     best = _Schedule(inf, inf, inf, inf)
     for tile_long, tile_short in _TILES:
-        tiles = ceil(result_long / tile_long) * ceil(result_short / tile_short)
+        tiles = batch * ceil(result_long / tile_long) * ceil(result_short / tile_short)
         # What one element along k costs an SM, in arithmetic and in loads.
         multiply_us = tile_long * tile_short * us_per_fma
         feed_us = (min(tile_long, result_long) + min(tile_short, result_short)) * us_per_fed_element
@@ -150,7 +165,7 @@ def _fastest_schedule(
             busy_us = waves * (k_per_block * max(multiply_us, feed_us) + overhead_us)
             time_us = (busy_us**fit.overlap + memory_us**fit.overlap) ** (1 / fit.overlap)
             if split > 1:  # another pass adds the partial sums
-                time_us += fit.split_overhead_us + split * m * n * _PARTIAL_SUM_BYTES * us_per_byte
+                time_us += fit.split_overhead_us + split * batch * m * n * _PARTIAL_SUM_BYTES * us_per_byte
             if time_us <= best.time_us:
                 k_per_sm = waves * k_per_block
                 best = min(best, _Schedule(time_us, k_per_sm * multiply_us, k_per_sm * feed_us, blocks / waves))

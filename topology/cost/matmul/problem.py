@@ -14,6 +14,7 @@ from topology.model.devices import Gpu
 from topology.model.errors import MissingFigureError, TopologyError
 
 _LARGEST = 1 << 40
+SIXTEEN_BIT = "16-bit"
 
 
 def whole_number(name: str, value: int, least: int = 1) -> int:
@@ -117,7 +118,7 @@ class Kernel:
         """
         if not self.operations:
             return 1.0
-        return _amount("operations", self.operations(*shape)) / (2 * shape.m * shape.n * shape.k)
+        return _amount("operations", self.operations(shape.m, shape.n, shape.k)) / (2 * shape.m * shape.n * shape.k)
 
     def stores(self, shape: "GemmShape", element_bytes: float, tiles_m: int, tiles_n: int) -> float:
         """How much the kernel writes.
@@ -137,28 +138,14 @@ class Kernel:
             >>> topology.Kernel().stores(GemmShape(8, 8, 8), 2, 1, 1)
             128
         """
+        m, n, k, batch = shape
         if self.stored_bytes:
-            return _amount("stored_bytes", self.stored_bytes(*shape, element_bytes, tiles_m, tiles_n))
-        return shape.m * shape.n * max(element_bytes, 2)  # narrower types give a 16-bit result
+            return _amount("stored_bytes", self.stored_bytes(m, n, k, element_bytes, tiles_m, tiles_n)) * batch
+        return m * n * max(element_bytes, 2) * batch  # narrower types give a 16-bit result
 
 
-class MatmulCost(NamedTuple):
-    """The predicted time of a matmul, and its parts. The parts overlap, so they do not add up to the time.
-
-    Attributes:
-        time_us: The whole time, in microseconds. It is infinite for a tile that cannot run.
-        compute_us: The time of the arithmetic alone.
-        load_us: The time of loading the operands alone.
-        store_us: The time of storing the result alone.
-        occupancy: The share of the SMs at work, from 0 to 1.
-        bound: The largest part: "compute", "load", "store", "latency" or "registers". For a tile that cannot run,
-            "shared memory" or "warps".
-
-    Example:
-        >>> import topology
-        >>> topology.matmul_cost("H100-SXM", 1, 8192, 8192).bound
-        'load'
-    """
+class _CostFields(NamedTuple):
+    """The items of a `MatmulCost`. Programs unpack it, so their number cannot change."""
 
     time_us: float
     compute_us: float
@@ -168,18 +155,49 @@ class MatmulCost(NamedTuple):
     bound: str
 
 
+class MatmulCost(_CostFields):
+    """The predicted time of a matmul, and its parts. The parts overlap, so they do not add up to the time.
+
+    Attributes:
+        time_us: The whole time, in microseconds. It is infinite for a tile that cannot run.
+        compute_us: The time of the arithmetic alone.
+        load_us: The time of loading the operands alone.
+        store_us: The time of storing the result alone.
+        occupancy: The share of the SMs at work, from 0 to 1.
+        bound: The largest part: "compute", "load", "store", "latency" or "registers". For a tile that cannot run,
+            "shared memory" or "warps". For an empty matmul, "nothing".
+        low_us: With `high_us`, a range that is meant to hold 80% of real times.
+        high_us: See `low_us`.
+        borrowed: In words, whatever was taken from other GPUs or dtypes. These last three are not items of the tuple.
+
+    Example:
+        >>> import topology
+        >>> topology.matmul_cost("H100-SXM", 1, 8192, 8192).bound
+        'load'
+    """
+
+    low_us: float = 0.0
+    high_us: float = math.inf
+    borrowed: tuple[str, ...] = ()
+
+
 class GemmShape(NamedTuple):
-    """The sizes of y[m,n] = x[m,k] @ w[n,k]^T."""
+    """The sizes of y[m,n] = x[m,k] @ w[n,k]^T, of which one kernel computes `batch`."""
 
     m: int
     n: int
     k: int
+    batch: int = 1
 
 
 class Device(NamedTuple):
-    """A GPU's figures for one dtype. `ops_per_us` is of one SM; from `wave_size` on they are `Architecture`'s."""
+    """A GPU's figures for one dtype. `ops_per_us` is of one SM; from `wave_size` on they are `Architecture`'s.
+
+    `arithmetic` names what multiplies: the dtype, but "16-bit" for fp16 and bf16, and "tf32" where fp32 runs as that.
+    """
 
     generation: str
+    arithmetic: str
     sm_count: int
     mhz: float
     ops_per_us: float
@@ -220,6 +238,7 @@ def _device(found: Limits, dtype: str, tensor_cores: bool) -> Device:
         sm_count = max(1, round(fp32_ops_per_us / (2 * arch.cores_per_sm * mhz)))
     return Device(
         generation=arch.generation,
+        arithmetic=_arithmetic(found, dtype, tensor_cores),
         sm_count=sm_count,
         mhz=mhz,
         ops_per_us=tflops * 1e6 / sm_count,
@@ -235,6 +254,13 @@ def _device(found: Limits, dtype: str, tensor_cores: bool) -> Device:
         stages_in_shared_memory=arch.stages_in_shared_memory,
         tensor_cores_read_shared_memory=arch.tensor_cores_read_shared_memory,
     )
+
+
+def _arithmetic(found: Limits, dtype: str, tensor_cores: bool) -> str:
+    if dtype == "fp32":
+        return "tf32" if tensor_cores and "tf32" in found.tensor_tflops else "fp32"
+    name = SIXTEEN_BIT if dtype in ("fp16", "bf16") else dtype
+    return name if tensor_cores else f"vector {name}"
 
 
 def overlapped(power: float, *times: float) -> float:

@@ -1,6 +1,7 @@
 """Correcting the matmul models with what one GPU reached when it was timed."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from topology.cost.matmul import library
@@ -20,35 +21,39 @@ class _Point(NamedTuple):
 
 
 def _point(shape: GemmShape) -> _Point:
-    m, n, k = shape
-    return _Point(math.log(m * n * k) / 3, math.log(m * n * k / (m * k + n * k + m * n)))
+    m, n, k, batch = shape
+    return _Point(math.log(batch * m * n * k) / 3, math.log(m * n * k / (m * k + n * k + m * n)))
 
 
-def _factors(gpu: Gpu) -> dict[_Point, float]:
+def _factors(gpu: Gpu) -> dict[GemmShape, float]:
     """The measured time over the library model's, at each reading."""
     assert gpu.readings
     device = device_of(gpu, gpu.readings.dtype)
-    fit = library.parameters_of(device.generation)
+    fit = library.parameters_of(device.generation, device.arithmetic)
     factors = {}
     if gpu.readings.memory_gbyte_s:
         modelled_gbyte_s = device.dram_bytes_per_us * fit.memory_efficiency / 1000
-        factors[_point(_STREAMING)] = modelled_gbyte_s / gpu.readings.memory_gbyte_s
+        factors[_STREAMING] = modelled_gbyte_s / gpu.readings.memory_gbyte_s
     for m, n, k, time_us in gpu.readings.matmuls:
         shape = GemmShape(m, n, k)
-        factors[_point(shape)] = time_us / library.cost(device, shape, Kernel(), fit).time_us
+        factors[shape] = time_us / library.cost(device, shape, Kernel(), fit).time_us
     return factors
 
 
-def corrected(cost: MatmulCost, gpu: Gpu, shape: GemmShape) -> MatmulCost:
-    """A cost, scaled by how the GPU's nearest readings compare with the model. A timed shape gets its own time."""
-    if not gpu.readings or not gpu.readings.matmuls:
-        return cost
-    factors = gpu.derive(_factors)
+def factor_among(factors: Mapping[GemmShape, float], shape: GemmShape) -> float:
+    """The factor at a shape, from those at the timed shapes. The nearest count most, and a timed one keeps its own."""
     here = _point(shape)
-    factor = factors.get(here)
-    if factor is None:
-        weights = {point: math.dist(point, here) ** -_SHARPNESS for point in factors}
-        factor = math.exp(sum(weights[point] * math.log(factors[point]) for point in factors) / sum(weights.values()))
+    distances = {timed: math.dist(_point(timed), here) for timed in factors}
+    nearest = min(distances, key=distances.__getitem__)
+    if not distances[nearest]:
+        return factors[nearest]
+    weights = {timed: distance**-_SHARPNESS for timed, distance in distances.items()}
+    return math.exp(sum(weights[timed] * math.log(factors[timed]) for timed in factors) / sum(weights.values()))
+
+
+def corrected(cost: MatmulCost, gpu: Gpu, shape: GemmShape) -> MatmulCost:
+    """A cost, scaled by how the GPU's nearest readings compare with the model."""
+    factor = factor_among(gpu.derive(_factors), shape)
     return cost._replace(
         time_us=cost.time_us * factor,
         compute_us=cost.compute_us * factor,

@@ -9,7 +9,8 @@ from functools import cache
 from math import ceil, inf, sqrt
 from typing import NamedTuple
 
-from topology.cost.matmul.problem import Device, GemmShape, Kernel, MatmulCost, Tile, overlapped
+from topology.cost.matmul import library
+from topology.cost.matmul.problem import SIXTEEN_BIT, Device, GemmShape, Kernel, MatmulCost, Tile, overlapped
 from topology.hardware.fits import constant, fitted, timed_on
 
 _SUB_CORES = 4  # of an SM, each of which needs a warp to be at work
@@ -70,11 +71,22 @@ def parameters_of(generation: str) -> Parameters:
     one, Triton is taken to lose as much.
     """
     timed_generation = timed_on("matmul", "tile")
-    library_efficiency = fitted("matmul", "library", generation)["compute_efficiency"]
-    timed_library_efficiency = fitted("matmul", "library", timed_generation)["compute_efficiency"]
-    derating = min(1, library_efficiency / timed_library_efficiency)
+    derating = min(1, _library_efficiency(generation) / _library_efficiency(timed_generation))
     fit = Parameters(**fitted("matmul", "tile", generation))
     return fit._replace(compute_efficiency=fit.compute_efficiency * derating)
+
+
+def _library_efficiency(generation: str) -> float:
+    fit = library.parameters_of(generation)
+    return fit.compute_efficiency / fit.arithmetic_factor
+
+
+def borrowed_parameters(device: Device) -> list[str]:
+    """In words, what was fitted on another GPU or dtype."""
+    timed_generation = timed_on("matmul", "tile")
+    if (device.generation, device.arithmetic) == (timed_generation, SIXTEEN_BIT):
+        return []
+    return [f"tiles take the parameters of {SIXTEEN_BIT} floats on {timed_generation} GPUs"]
 
 
 def shared_bytes(device: Device, tile: Tile, kernel: Kernel) -> float:
@@ -243,7 +255,7 @@ def cost(device: Device, shape: GemmShape, tile: Tile, kernel: Kernel, fit: Para
         return MatmulCost(time_us=inf, compute_us=inf, load_us=inf, store_us=inf, occupancy=0.0, bound=cause)
     tiles_m = ceil(shape.m / tile.block_m)
     tiles_n = ceil(shape.n / tile.block_n)
-    tiles = tiles_m * tiles_n
+    tiles = shape.batch * tiles_m * tiles_n
     blocks_per_sm = ceil(tiles / device.sm_count)
     busy_sm_share = tiles / (blocks_per_sm * device.sm_count)
 
@@ -297,4 +309,4 @@ def _dram_loaded_bytes(device: Device, shape: GemmShape, tiles_m: int) -> float:
     w_bytes = shape.n * shape.k * device.element_bytes
     missed_share = max(0.0, 1 - device.l2_bytes / w_bytes)
     rereads = ceil(tiles_m / _GROUP_M) - 1
-    return x_bytes + w_bytes * (1 + missed_share * rereads)
+    return shape.batch * (x_bytes + w_bytes * (1 + missed_share * rereads))
