@@ -63,8 +63,7 @@ def step_us(t, gpu, dp, tp, pp):
 
 def ranked_plans(t):
     """Every split that uses all the ranks and fits in their memory, the fastest first."""
-    first_rank = t.ranks[0]
-    gpu = t.host(first_rank.host).layout.gpu_by_id[first_rank.gpu]
+    gpu = t.gpu(0)
     usable_bytes = 0.8 * topology.limits(gpu).memory_bytes
     plans = []
     for dp, tp, pp in product((1, 2, 4, 8), repeat=3):

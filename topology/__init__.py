@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from topology.cost.matmul.autotune import prune_configs_by
     from topology.cost.matmul.problem import Kernel, MatmulCost, Tile
     from topology.cost.matmul.tuning import best_tile, best_tiles, candidate_tiles
+    from topology.cost.transfers import transfer_time_us
     from topology.export.binding import Binding, binding
     from topology.health import check
     from topology.health.diff import Change, diff
+    from topology.health.selection import select
     from topology.host.detection import discover, read
     from topology.measuring.running import measure
     from topology.model.devices import Cpu, Gpu, Nic, Partition
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from topology.placement.mesh import AxisCost, Placement
     from topology.placement.picking import best_gpus
     from topology.placement.search import place
+    from topology.placement.traffic import Traffic
     from topology.routing.paths import Path, path
     from topology.sources.fabric import read_fabric
 
@@ -44,6 +47,7 @@ _MODULES = {
     "cluster.synthesis": "multiply synthesize",
     "cost.collectives": "CollectiveCost collective_cost collective_time_us",
     "cost.collectives.calibration": "calibrate",
+    "cost.transfers": "transfer_time_us",
     "cost.limits": "Limits limits",
     "cost.matmul": "matmul_cost matmul_time_us",
     "cost.matmul.problem": "Kernel MatmulCost Tile",
@@ -56,6 +60,8 @@ _MODULES = {
     "measuring.running": "measure",
     "export.binding": "Binding binding",
     "health": "check",
+    "health.selection": "select",
+    "placement.traffic": "Traffic",
     "health.diff": "Change diff",
     "model.finding": "Finding",
     "cluster.assumptions": "assume",
@@ -97,6 +103,7 @@ __all__ = [
     "Topology",
     "TopologyError",
     "TopologyWarning",
+    "Traffic",
     "assume",
     "best_gpus",
     "best_tile",
@@ -123,8 +130,10 @@ __all__ = [
     "read",
     "read_fabric",
     "save",
+    "select",
     "synthesize",
     "to_networkx",
+    "transfer_time_us",
 ]
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

@@ -18,6 +18,7 @@ COMMANDS = {
     "detect": "describe this machine, or the whole job that it is a rank of",
     "capture": "record all that detection reads, to replay elsewhere",
     "merge": "join documents into one",
+    "select": "take a part of a cluster: some hosts, all but some, or the healthy ones",
     "synth": "describe a cluster that you do not own yet",
     "show": "summarise a machine or a cluster",
     "specs": "print the sheet of each host and GPU, or of a GPU model",

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from topology.model.document import Topology, assemble
+from topology.model.document import Topology, assemble, require_complete
 from topology.model.errors import TopologyError, warn
 from topology.model.files import is_stream, read_file, write_file
 from topology.model.host import Process
@@ -175,3 +175,11 @@ def store(t: Topology, out: str, to: str = "gputopo") -> None:
     if not is_stream(out):
         with suppress(OSError):
             os.unlink(partial_path(out))
+
+
+def store_if_complete(t: Topology, out: str) -> None:
+    """Write a result. An incomplete one goes to the partial file, and is an error."""
+    if t.problems:
+        emit(chunks(t), partial_path(out))
+        require_complete(t, f"; what is there is in {partial_path(out)}")
+    store(t, out)

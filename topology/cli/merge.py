@@ -9,11 +9,10 @@ from collections.abc import Mapping, Sequence
 from topology.cli import inputs
 from topology.cli.messages import say, with_progress
 from topology.cluster.merge import merge
-from topology.model.document import Topology, require_complete, with_hosts
+from topology.model.document import Topology, with_hosts
 from topology.model.errors import TopologyError
 from topology.model.host import UNNAMED
 from topology.model.names import printable, short_name
-from topology.model.storage import chunks
 from topology.render.plain import counted
 
 _SUFFIXES = re.compile(r"(?i)(?:\.(?:json|partial|xml|txt|csv|log|out|md|tar|gz|tgz|zip))+$")
@@ -75,10 +74,6 @@ def run(args: argparse.Namespace) -> None:
     names = _host_names(args.files)
     documents = (_open(path, names[path]) for path in with_progress(args.files, "reading"))
     merged = inputs.with_assumptions(merge(documents, inputs.fabric(args)), args)
-    if merged.problems:
-        partial_path = inputs.partial_path(args.out)
-        inputs.emit(chunks(merged), partial_path)
-        require_complete(merged, f"; what is there is in {partial_path}")
-    inputs.store(merged, args.out)
+    inputs.store_if_complete(merged, args.out)
     if args.out != "-":
         say(f"wrote {args.out}: {counted(len(merged.hosts), 'host')}")

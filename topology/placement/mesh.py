@@ -1,29 +1,32 @@
 """A mesh filled with ranks, which is what `place` returns."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
-from topology.model.errors import TopologyError
 from topology.model.ranks import Rank
+from topology.placement.traffic import Sizes, checked_axes
 
 
 class AxisCost(NamedTuple):
     """The cost of one axis's traffic, with all of its groups at work at once.
 
-    The operation takes about `alpha_us + size * beta_us_per_byte` for a buffer of `size` bytes.
+    One call of `op` on a buffer of `size` bytes takes about `alpha_us + size * beta_us_per_byte`. The real curve
+    bends, and this is the line whose worst relative error is least from 1 MiB to 4 GiB; below that it is too high.
+    It is of the whole operation: a model that applies the ring's factor itself, as Colossal-AI's does, needs beta
+    divided by that factor.
 
     Attributes:
-        name: The axis's name.
+        name: The axis's name. For groups that span axes, their names joined by "+".
         size: The number of ranks in each of its groups.
-        op: The collective that it runs, which its name decides.
+        op: The collective that it runs. Of several, that which moves most.
         size_bytes: The bytes that it moves in a step.
-        alpha_us: The latency, in microseconds.
-        beta_us_per_byte: The time of each byte of a large buffer, in microseconds.
+        alpha_us: The line's fixed time, in microseconds. It is more than the time of an empty call.
+        beta_us_per_byte: The line's time for each byte, in microseconds.
         bus_gbyte_s: The bus bandwidth with a large buffer, in GB/s.
         link: What bounds that bandwidth, or None if no link is used.
-        time_us: The time of `size_bytes`, in microseconds.
+        time_us: The time of all its traffic in a step, in microseconds.
         launcher_time_us: The same with the ranks in the launcher's order. It is infinite if that order has a group
             with no known way between its ranks.
 
@@ -55,6 +58,7 @@ class Placement:
     Attributes:
         axes: The axes, outermost first.
         ranks: The ranks that fill the mesh, in row-major order: the last axis varies fastest.
+        spans: The cost of the traffic that was stated for several axes together, which `axes` does not hold.
 
     Example:
         >>> import topology
@@ -65,6 +69,7 @@ class Placement:
 
     axes: tuple[AxisCost, ...]
     ranks: tuple[Rank, ...]
+    spans: tuple[AxisCost, ...] = ()
 
     @property
     def order(self) -> list[int]:
@@ -95,7 +100,7 @@ class Placement:
 
     @property
     def gain(self) -> float:
-        """How many times faster the axes' traffic is than in the launcher's order; at least 1.
+        """How many times faster all the traffic is than in the launcher's order; at least 1.
 
         Example:
             >>> import topology
@@ -103,19 +108,19 @@ class Placement:
             >>> topology.place(t, {"dp": 2, "tp": 8}).gain
             1.0
         """
-        time_us = sum(axis.time_us for axis in self.axes)
+        time_us = sum(axis.time_us for axis in self.axes + self.spans)
         if not time_us:
             return 1.0
-        return sum(axis.launcher_time_us for axis in self.axes) / time_us
+        return sum(axis.launcher_time_us for axis in self.axes + self.spans) / time_us
 
-    def groups(self, axis: str) -> list[tuple[int, ...]]:
-        """The groups of ranks that communicate along one axis.
+    def groups(self, axis: str | Sequence[str]) -> list[tuple[int, ...]]:
+        """The groups of ranks that communicate along one axis, or that span several.
 
         Args:
-            axis: The axis's name.
+            axis: The axis's name, or a tuple of names.
 
         Returns:
-            Each group's rank indices, in their order along the axis.
+            Each group's rank indices, in the mesh's order.
 
         Raises:
             TopologyError: The mesh has no such axis.
@@ -125,19 +130,25 @@ class Placement:
             >>> t = topology.synthesize("H100-SXM", hosts=2, gpus_per_host=2)
             >>> topology.place(t, {"tp": 2, "dp": 2}).groups("tp")
             [(0, 1), (2, 3)]
+            >>> topology.place(t, {"dp": 2, "tp": 2}).groups(("dp", "tp"))
+            [(0, 1, 2, 3)]
         """
-        names = [known.name for known in self.axes]
-        if axis not in names:
-            raise TopologyError(f"the mesh has no axis {axis!r}; it has {', '.join(names)}")
-        return groups_along(self.order, [known.size for known in self.axes], names.index(axis))
+        sizes = {known.name: known.size for known in self.axes}
+        return groups_along(self.order, sizes, checked_axes(list(sizes), axis))
 
 
-def groups_along(order: Sequence[int], sizes: Sequence[int], position: int) -> list[tuple[int, ...]]:
-    """The groups along the axis at `position`, in a mesh of these sizes that `order` fills row by row."""
-    stride = math.prod(sizes[position + 1 :])
-    span = stride * sizes[position]
-    groups = []
-    for block in range(0, len(order), span):
-        for start in range(block, block + stride):
-            groups.append(tuple(order[start : start + span : stride]))
-    return groups
+def places_along(sizes: Sizes, axes: Sequence[str]) -> list[int]:
+    """In a mesh that is filled row by row, the places that its first one reaches along these axes, the last fastest."""
+    steps = {}
+    stride = 1
+    for name, size in reversed(list(sizes.items())):
+        steps[name] = range(0, stride * size, stride)
+        stride *= size
+    return [sum(offsets) for offsets in product(*(steps[name] for name in axes))]
+
+
+def groups_along(order: Sequence[int], sizes: Sizes, axes: Sequence[str]) -> list[tuple[int, ...]]:
+    """The groups that span these axes, in a mesh that `order` fills row by row."""
+    offsets = places_along(sizes, axes)
+    starts = places_along(sizes, [name for name in sizes if name not in axes])
+    return [tuple([order[start + offset] for offset in offsets]) for start in starts]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from operator import mul
 from typing import Any
 
@@ -10,6 +10,7 @@ from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.names import natural_order
 from topology.model.ranks import Rank
+from topology.placement.compute import ComputeTimes
 from topology.routing.pods import Pods
 
 _MOST_LAYOUTS = 4  # that are each tried alone, so that the work stays linear
@@ -21,7 +22,7 @@ Location = tuple[str, ...]
 
 
 def subsets(t: Topology, sizes: Sequence[int], count: int) -> Iterator[list[int]]:
-    """Packed sets of `count` ranks. With GPUs to spare, some leave out odd hosts, such as faulty ones."""
+    """Packed sets of `count` ranks. With GPUs to spare, some leave out odd hosts, such as faulty or slow ones."""
     if count == len(t.ranks):
         yield packed(t, t.ranks, sizes)
         return
@@ -29,6 +30,8 @@ def subsets(t: Topology, sizes: Sequence[int], count: int) -> Iterator[list[int]
     for ranks in _ranks_by_layout(t)[:_MOST_LAYOUTS]:
         if count <= len(ranks) < len(t.ranks):
             pools.append(ranks)
+    large_enough = (pool for pool in t.derive(ComputeTimes).faster_pools() if len(pool) >= count)
+    pools += [pool for pool in islice(large_enough, _MOST_LAYOUTS) if pool not in pools]
     for pool in pools:
         order = packed(t, pool, sizes)
         yield order[:count]

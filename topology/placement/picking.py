@@ -8,8 +8,8 @@ from numbers import Integral
 from topology.cost.collectives.operations import ALL_REDUCE
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
-from topology.placement.axes import BUSIEST_BYTES, Axis
 from topology.placement.objective import Objective
+from topology.placement.traffic import BUSIEST_BYTES, Demand
 from topology.routing.flow_rates import PASSING_SHARE
 
 _MOST_SUBSETS = 20_000
@@ -52,9 +52,10 @@ def best_gpus(t: Topology, count: int, host: str | None = None) -> list[int]:
         picks = combinations(ranks, count)
     else:  # dozens of partitions, whose neighbours are the best
         picks = [ranks[start : start + count] for start in range(len(ranks) - count + 1)]
-    objective = Objective(t, [Axis("", count, ALL_REDUCE, BUSIEST_BYTES)])
+    all_reduce = Demand(("all",), ALL_REDUCE, BUSIEST_BYTES)
+    objective = Objective(t, {"all": count}, [all_reduce])
     best = objective.best(picks)
-    objective.plans(best, 0)  # if none could be costed, this says why
+    objective.plans(best, all_reduce)  # if none could be costed, this says why
     return list(best)
 
 

@@ -2,31 +2,37 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, combinations, product
+from itertools import combinations, permutations
 
-from topology.cost.collectives.plans import cost_of
+from topology.hardware.fits import constant
 from topology.model.document import Topology
 from topology.model.errors import TopologyError
 from topology.model.storage import collector_paused
 from topology.placement.arranging import EXHAUSTIVE_RANKS, arranged, arranged_in_hosts
-from topology.placement.axes import BUSIEST_BYTES, Axis, axes_of
-from topology.placement.mesh import AxisCost, Placement
+from topology.placement.axis_costs import axis_cost
+from topology.placement.compute import ComputeTimes
+from topology.placement.mesh import Placement, places_along
 from topology.placement.objective import Objective
 from topology.placement.packing import subsets
 from topology.placement.picking import best_gpus
+from topology.placement.traffic import AxisNames, StatedTraffic, checked_sizes, demands_of, states_operations
+
+Order = Sequence[int]
 
 
 def place(
-    t: Topology, mesh: Mapping[str, int], traffic: Mapping[str, float] | None = None, *, subset: bool = False
+    t: Topology, mesh: Mapping[str, int], traffic: StatedTraffic | None = None, *, subset: bool = False
 ) -> Placement:
     """Fill a mesh with ranks so that its traffic takes the least time. It is never worse than the launcher's order.
 
     Args:
         t: The cluster.
-        mesh: Each axis's name and size, outermost first, such as {"pp": 2, "dp": 4, "tp": 8}. The name decides the
-            operation: all-to-all for ep, all-gather for cp and sp, sendrecv for pp, and otherwise all-reduce.
-        traffic: The bytes that each axis moves in a step. Without it, the usual names decide which is busiest.
-        subset: Whether the mesh may be smaller than the cluster, and then takes the best of its ranks.
+        mesh: Each axis's name and size, outermost first, such as {"pp": 2, "dp": 4, "tp": 8}.
+        traffic: What runs in a step: by an axis's name, a `Traffic` or a list of them. A tuple of names stands for
+            the groups that span those axes, and an axis that is not mentioned is idle. Bare bytes will do too, if each
+            axis has them; the name then decides the operation. Without it, the names also decide which is busiest.
+        subset: Whether the mesh may be smaller than the cluster. It then takes the best ranks, by their links and by
+            how fast they compute.
 
     Returns:
         The filled mesh, with the cost of each axis.
@@ -41,68 +47,98 @@ def place(
         >>> topology.place(t, {"tp": 8, "dp": 2}).groups("tp")
         [(0, 1, 2, 3, 4, 5, 6, 7), (8, 9, 10, 11, 12, 13, 14, 15)]
     """
-    axes = axes_of(mesh, traffic)
-    count = math.prod(axis.size for axis in axes)
+    sizes = checked_sizes(mesh)
+    objective = Objective(t, sizes, demands_of(sizes, traffic))
+    count = math.prod(sizes.values())
     mismatch = f"the mesh has {count} places, but the document has {len(t.ranks)} GPUs in use"
     if count > len(t.ranks):
         raise TopologyError(f"{mismatch}; change an axis's size")
     if count < len(t.ranks) and not subset:
         raise TopologyError(f"{mismatch}; change an axis's size, or leave the rest idle with --subset")
 
-    objective = Objective(t, axes)
-    launcher_order = range(count)
     with collector_paused():
-        order = objective.best(chain([launcher_order], _candidate_orders(t, axes, count)))
-        costs = [_axis_cost(objective, position, order, launcher_order) for position in range(len(axes))]
-    return Placement(tuple(costs), tuple(t.ranks[index] for index in order))
+        launcher_order: Order = range(count)
+        # Bytes alone order the axes well enough. With operations and counts, latency may call for another order.
+        try_nestings = states_operations(traffic) and count > EXHAUSTIVE_RANKS
+        order = _best(t, objective, [launcher_order, _best_order(t, objective, try_nestings)])
+        if objective.time_us(launcher_order) < objective.time_us(order):
+            launcher_order = sorted(order)  # the first ranks lost by their compute, so they are no fair baseline
+            order = objective.best([launcher_order, order])
+
+        spans = dict.fromkeys(demand.axes for demand in objective.demands if len(demand.axes) > 1)
+        return Placement(
+            axes=tuple(axis_cost(objective, (name,), order, launcher_order) for name in sizes),
+            ranks=tuple(t.ranks[index] for index in order),
+            spans=tuple(axis_cost(objective, axes, order, launcher_order) for axes in spans),
+        )
 
 
-def _axis_cost(objective: Objective, position: int, order: Sequence[int], launcher_order: Sequence[int]) -> AxisCost:
-    axis = objective.axes[position]
-    plans = objective.plans(order, position)
-    alpha_us = cost_of(plans, 0).time_us
-    large = cost_of(plans, BUSIEST_BYTES)
-    return AxisCost(
-        name=axis.name,
-        size=axis.size,
-        op=axis.operation.name,
-        size_bytes=axis.size_bytes,
-        alpha_us=alpha_us,
-        beta_us_per_byte=(large.time_us - alpha_us) / BUSIEST_BYTES,
-        bus_gbyte_s=large.bus_gbyte_s,
-        link=large.link,
-        time_us=objective.axis_time_us(order, position),
-        launcher_time_us=objective.axis_time_us(launcher_order, position),
-    )
+def _best(t: Topology, objective: Objective, orders: Sequence[Order]) -> Order:
+    """The order with the shortest step, or the first of equal ones.
 
-
-def _candidate_orders(t: Topology, axes: list[Axis], count: int) -> Iterator[Sequence[int]]:
-    """A good order for each set of ranks that is worth trying.
-
-    The search works on a mesh with the busiest axis innermost, so that neighbours in its order are the busiest
-    partners. Each result is then transposed to the caller's axes.
+    Nobody has said how long a step computes. So that is a fixed share of it on the fastest ranks with the fastest
+    traffic, and each part grows from there.
     """
-    busiest_last = sorted(axes, key=lambda axis: axis.size_bytes)
-    objective = Objective(t, busiest_last)
-    places = _transposed_places(busiest_last, axes)
-    for ranks in _rank_sets(t, [axis.size for axis in reversed(busiest_last)], count):
+    if len(orders[0]) == len(t.ranks):
+        return objective.best(orders)
+    compute_us = [t.derive(ComputeTimes).slowest_us(order) for order in orders]
+    traffic_us = [objective.time_us(order) for order in orders]
+    least_compute_us, least_traffic_us = min(compute_us), min(traffic_us)
+    share = constant("compute_share_of_a_step")
+
+    def step(number: int) -> float:
+        slower_traffic = traffic_us[number] / least_traffic_us if 0 < least_traffic_us < math.inf else 1
+        return float(f"{share * compute_us[number] / least_compute_us + (1 - share) * slower_traffic:.9g}")
+
+    return orders[min(range(len(orders)), key=step)]
+
+
+def _best_order(t: Topology, objective: Objective, try_nestings: bool) -> Order:
+    """The best order with the busiest axis innermost; or, if asked, with a nesting that no move of an axis improves."""
+
+    def total_bytes(name: str) -> float:
+        return sum(demand.total_bytes for demand in objective.demands if name in demand.axes)
+
+    nesting = tuple(sorted(objective.sizes, key=total_bytes))
+    orders = {nesting: _best_nested(t, objective, nesting)}
+    while try_nestings:
+        for other in _with_one_axis_moved(nesting, objective):
+            if other not in orders:
+                orders[other] = _best_nested(t, objective, other)
+        best = _best(t, objective, list(orders.values()))
+        if best is orders[nesting]:
+            break
+        nesting = next(found for found, order in orders.items() if order is best)
+    return orders[nesting]
+
+
+def _with_one_axis_moved(nesting: AxisNames, objective: Objective) -> Iterator[AxisNames]:
+    """An axis of one rank is the same wherever it stands."""
+    movable = [position for position, name in enumerate(nesting) if objective.sizes[name] > 1]
+    for source, target in permutations(movable, 2):
+        moved = list(nesting)
+        moved.insert(target, moved.pop(source))
+        yield tuple(moved)
+
+
+def _best_nested(t: Topology, objective: Objective, nesting: AxisNames) -> Order:
+    """The best of the sets of ranks that are worth trying, each in a good order.
+
+    The search works on a mesh whose axes are in the order of `nesting`, so that neighbours in its order are partners
+    on the last axis. Each result is then transposed to the caller's axes.
+    """
+    nested = Objective(t, {name: objective.sizes[name] for name in nesting}, objective.demands)
+    places = places_along(nested.sizes, list(objective.sizes))
+    count = len(places)
+    orders = []
+    for ranks in _rank_sets(t, [nested.sizes[name] for name in reversed(nesting)], count):
         hosts = {t.ranks[index].host for index in ranks}
         if count <= EXHAUSTIVE_RANKS and len(hosts) > 1:
-            order = arranged(objective, ranks, on_one_host=False)
+            order = arranged(nested, ranks, on_one_host=False)
         else:
-            order = arranged_in_hosts(t, busiest_last, ranks)
-        yield [order[place] for place in places]
-
-
-def _transposed_places(source: list[Axis], target: list[Axis]) -> list[int]:
-    """For each place of a mesh with the `target` order of axes, its place with the `source` order."""
-    offsets = {}
-    stride = 1
-    for axis in reversed(source):
-        offsets[axis.name] = range(0, stride * axis.size, stride)
-        stride *= axis.size
-    along_target = [offsets[axis.name] for axis in target]
-    return [sum(steps) for steps in product(*along_target)]
+            order = arranged_in_hosts(t, nested, ranks)
+        orders.append([order[place] for place in places])
+    return _best(t, objective, orders)
 
 
 def _rank_sets(t: Topology, sizes: list[int], count: int) -> Iterator[Sequence[int]]:
