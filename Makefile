@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Paddle 2.6, whose rule-based tuner still reads a cluster, cannot share an environment with Paddle 3.
 PADDLE2 := $(VENV)-paddle2
+# Galvatron, aiconfigurator, Megatron and Colossal-AI ask for gigabytes that their planners never import.
+PLANNERS := $(VENV)-planners
 
 .PHONY: demo test test-all lint accept hardware-check schemas benchmarks clean
 
@@ -19,8 +21,8 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -m "not full" $(ARGS)
 
 # Also needs the programs that .ci/run installs, and fails where one is missing.
-test-all: $(VENV)/.full $(PADDLE2)/.ready
-	PADDLE2_PYTHON=$(abspath $(PADDLE2))/bin/python $(BIN)/pytest $(ARGS)
+test-all: $(VENV)/.full $(PADDLE2)/.ready $(PLANNERS)/.ready
+	PADDLE2_PYTHON=$(abspath $(PADDLE2))/bin/python PLANNERS_PYTHON=$(abspath $(PLANNERS))/bin/python $(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -40,14 +42,14 @@ hardware-check: $(VENV)/.base
 # The labs build networks of namespaces, for which they need root, iproute2 and a quiet machine.
 benchmarks: $(VENV)/.full
 	$(PIP) scipy matplotlib
-	for name in startup scale planning fit_matmul fit_collectives measuring; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in startup scale planning fit_matmul fit_collectives paddle_errors measuring; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 	for name in flat slow-host two-leaves killed-rank; do $(BIN)/python ../shared/acceptance/lab.py $$name || exit 1; done
 
 schemas: $(VENV)/.base
 	$(BIN)/gputopo schema >schemas/gputopo-2.json
 
 clean:
-	rm -rf $(VENV) $(PADDLE2) build dist *.egg-info
+	rm -rf $(VENV) $(PADDLE2) $(PLANNERS) build dist *.egg-info
 
 $(VENV)/.base: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -65,4 +67,12 @@ $(VENV)/.full: $(VENV)/.dev
 $(PADDLE2)/.ready: setup.cfg
 	$(PYTHON) -m venv $(PADDLE2)
 	$(PADDLE2)/bin/python -m pip install --quiet --disable-pip-version-check -e . paddlepaddle==2.6.2 'numpy<2' setuptools
+	@touch $@
+
+# It sees the main environment's packages, torch among them, behind its own.
+$(PLANNERS)/.ready: tests/export/planners/requirements.txt | $(VENV)/.full
+	$(PYTHON) -m venv --clear $(PLANNERS)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		>"$$($(PLANNERS)/bin/python -c 'import site; print(site.getsitepackages()[0])')/main.pth"
+	$(PLANNERS)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile -r $<
 	@touch $@

@@ -1,9 +1,11 @@
 import itertools
+import os
+import subprocess
 
 import pytest
 
 import topology
-from tests.support.fakes import SHARED, Fakes, gputopo
+from tests.support.fakes import ROOT, SHARED, Fakes, gputopo
 from tests.support.jobs import Jobs
 from tests.support.machines import H100
 
@@ -34,6 +36,20 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs ../shared")
     return SHARED
+
+
+@pytest.fixture
+def planner(tmp_path):
+    """Runs a script where Galvatron, aiconfigurator, Megatron and Colossal-AI are installed, and gives its output."""
+    python = os.environ.get("PLANNERS_PYTHON", ROOT / ".venv-planners/bin/python")
+
+    def run(script, *arguments):
+        command = [python, ROOT / script, *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=600)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture

@@ -13,16 +13,24 @@ from tests.support.fakes import ROOT
 
 EXPORTS = {
     "topology.export": "dumps chunks",
-    "topology.export.paddle": "write to_cluster",
+    "topology.export.paddle": "write to_cluster install SingleNodeTopology",
+    "topology.export.torch": "runtime_estimator install_mesh_costs",
+    "topology.export.galvatron": "write",
     "topology.export.cluster_info": "cluster_info cluster_key",
     "topology.export.meshes": "to_device_mesh to_process_mesh",
 }
 PUBLIC = {name: getattr(topology, name) for name in topology.__all__}
 for module, names in EXPORTS.items():
-    PUBLIC |= {name: getattr(import_module(module), name) for name in names.split()}
+    PUBLIC |= {f"{module}.{name}": getattr(import_module(module), name) for name in names.split()}
 
 FILES = sorted((ROOT / "topology").rglob("*.py"))
-NEED_TORCH = ("topology.cluster.gather.running", "topology.export.meshes", "topology.measuring.running")
+NEED_TORCH = (
+    "topology.cluster.gather.running",
+    "topology.export.meshes",
+    "topology.export.torch.dtensor",
+    "topology.export.torch.inductor",
+    "topology.measuring.running",
+)
 
 
 def modules_with_examples():

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import topology
+from tests.support.clusters import reordered
 from tests.support.fakes import DETECT, ROOT
 from tests.support.machines import A100, H100
 
@@ -77,3 +78,38 @@ def test_paddle_2s_tuner_follows_a_detected_cluster(jobs, fakes, tmp_path):
     for (kind, mesh), cost in switched.items():
         # One ring of all 16 ranks waits for the network. Every other plan has groups inside a host.
         assert pcie[kind, mesh] == cost if mesh == "16" else pcie[kind, mesh] > cost, (kind, mesh)
+
+
+@pytest.mark.full
+def test_megatrons_own_groups_are_cheaper_in_the_placements_order_of_hosts(planner, tmp_path):
+    t = topology.synthesize("H100-SXM", hosts=8, hosts_per_leaf=2, oversubscription=8)
+    topology.save(reordered(t, [0, 3, 5, 6, 2, 1, 7, 4]), tmp_path / "scattered.json")
+    output = planner("examples/megatron_order.py", "scattered.json").replace(",", "")
+    times = re.findall(r"(\d+) ms a step with the hosts as launched (\d+) ms as placed", output)
+    assert [int(placed) < int(launched) for launched, placed in times] == [True, True]
+    assert sorted(re.findall(r"node\d", output)) == [host.name for host in t.hosts]
+    assert re.search(r"order: tp-cp-ep-(dp-pp|pp-dp)", output)
+
+
+@pytest.mark.full
+def test_colossal_ais_costs_are_ours_and_follow_the_network(planner, tmp_path):
+    def times_us(gbit_s):
+        topology.save(topology.synthesize("H100-SXM", hosts=8, nic_gbit_s=gbit_s), tmp_path / "t.json")
+        output = planner("examples/colossalai_mesh.py", "t.json").replace(",", "")
+        theirs, ours = (list(map(int, re.findall(rf"(\d+) us by {who}", output))) for who in ("Colossal", "gputopo"))
+        assert theirs == pytest.approx(ours, rel=0.2)  # the ring's factor once more would add 75%
+        return theirs
+
+    (fast_dp, fast_tp), (slow_dp, slow_tp) = times_us(400), times_us(100)
+    assert (slow_dp > 3 * fast_dp, slow_tp) == (True, fast_tp)
+
+
+def test_a_mixture_of_experts_is_planned_otherwise_on_racks_than_on_h800s():
+    plans = re.findall(
+        r"pp=(\d+) edp=\d+ ep=\d+: ([\d.]+) s a step \(([\d.]+) to ([\d.]+)\)", example("plan_experts.py")
+    )
+    assert len(plans) == 6
+    assert all(float(low) < float(time) < float(high) for _, time, low, high in plans)
+    (h800_stages, h800_s, *_), (rack_stages, rack_s, *_) = plans[0], plans[3]
+    assert int(rack_stages) < int(h800_stages)
+    assert float(rack_s) < float(h800_s)

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 __all__ = ["FORMATS", "chunks", "dumps"]
 
 FORMATS = {
-    "paddle": "paddle:chunks",
+    "paddle": "paddle.cluster_file:chunks",
+    "paddle-config": "paddle.cluster_file:config_chunks",
+    "paddle-machine": "paddle.machine:chunks",
+    "galvatron": "galvatron:chunks",
+    "aiconfigurator": "aiconfigurator:chunks",
     "nccl-xml": "nccl_xml:chunks",
     "graphml": "graphs:graphml",
     "node-link": "graphs:node_link",
@@ -31,13 +35,15 @@ def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False, **options:
         t: The document.
         to: The format, which is a key of `FORMATS`.
         allow_incomplete: Export it although a driver, a GPU or a rank did not answer.
-        **options: The only one is nccl-xml's `remap`: by a device's id or PCI address, its address in a guest.
+        **options: Paddle's formats take `effective`, for rates that make its formulas give our all-reduce times.
+            paddle-config needs `path`, where the text will be saved, and paddle-machine takes `host`, a host's name.
+            nccl-xml takes `remap`: by a device's id or PCI address, its address in a guest.
 
     Returns:
         Pieces of text to be written one after another. An error may come only as they are read.
 
     Raises:
-        TopologyError: There is no such format, or the format cannot hold this document.
+        TopologyError: There is no such format, or it has no such option, or it cannot hold this document.
         IncompleteError: The document is incomplete, and that was not allowed.
         MissingFigureError: The format needs a figure that is unknown.
 
@@ -50,6 +56,8 @@ def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False, **options:
         node0 slots=8
         node1 slots=8
     """
+    import inspect
+
     from topology.model.document import require_complete
     from topology.model.errors import TopologyError
 
@@ -59,6 +67,8 @@ def chunks(t: "Topology", to: str, *, allow_incomplete: bool = False, **options:
         require_complete(t, "; --allow-incomplete exports it anyway")
     module_name, _, function_name = FORMATS[to].partition(":")
     write_format = getattr(import_module(f"{__name__}.{module_name}"), function_name)
+    if unknown := options.keys() - list(inspect.signature(write_format).parameters)[1:]:
+        raise TopologyError(f"the format {to} has no option {min(unknown)!r}")
     pieces: Iterator[str] = write_format(t, **options)
     return pieces
 
@@ -70,13 +80,15 @@ def dumps(t: "Topology", to: str, *, allow_incomplete: bool = False, **options: 
         t: The document.
         to: The format, which is a key of `FORMATS`.
         allow_incomplete: Export it although a driver, a GPU or a rank did not answer.
-        **options: The only one is nccl-xml's `remap`: by a device's id or PCI address, its address in a guest.
+        **options: Paddle's formats take `effective`, for rates that make its formulas give our all-reduce times.
+            paddle-config needs `path`, where the text will be saved, and paddle-machine takes `host`, a host's name.
+            nccl-xml takes `remap`: by a device's id or PCI address, its address in a guest.
 
     Returns:
         The whole text of the file.
 
     Raises:
-        TopologyError: There is no such format, or the format cannot hold this document.
+        TopologyError: There is no such format, or it has no such option, or it cannot hold this document.
         IncompleteError: The document is incomplete, and that was not allowed.
         MissingFigureError: The format needs a figure that is unknown.
 

@@ -1,5 +1,6 @@
 """The machine that this process runs on."""
 
+import ipaddress
 import os
 import platform
 import re
@@ -21,6 +22,18 @@ _ASKS_THE_DEVICE = re.compile(
     r"/sys/.*/(?:(?:current|max)_link_\w+|pp_dpm_\w+|current_\w+_partition|rate|state|speed|vpd|fw_ver|link_layer)"
 )
 _SHARE_OF_ONE_READ = 0.1  # of the time that is left, so that one device cannot cost the answers of all the others
+
+
+def _launchers_address() -> str | None:
+    """The address by which a job knows this host, which need not be the default route's. A name does not count."""
+    endpoint_host = os.environ.get("PADDLE_CURRENT_ENDPOINT", "").rpartition(":")[0]
+    for text in (endpoint_host, os.environ.get("POD_IP", "")):
+        with suppress(ValueError):
+            address = ipaddress.ip_address(text.strip("[]"))
+            # Paddle's launcher falls back to loopback where the host's name does not resolve.
+            if not address.is_loopback and not address.is_unspecified:
+                return str(address)
+    return None
 
 
 def _read_file(path: str) -> str | None:
@@ -122,7 +135,8 @@ class LiveSystem:
         return {name: os.environ[name] for name in sorted(names) if name in os.environ}
 
     def identity(self) -> dict[str, str]:
-        known = {"name": socket.gethostname(), "address": self._address(), "arch": platform.machine()}
+        address = _launchers_address() or self._address()
+        known = {"name": socket.gethostname(), "address": address, "arch": platform.machine()}
         return {key: value for key, value in known.items() if value}
 
     def _address(self) -> str | None:
