@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+ACCEPT := $(BIN)/python -W ignore ../shared/acceptance/accept.py
 # Paddle 2.6, whose rule-based tuner still reads a cluster, cannot share an environment with Paddle 3.
 PADDLE2 := $(VENV)-paddle2
 # Galvatron, aiconfigurator, Megatron and Colossal-AI ask for gigabytes that their planners never import.
@@ -31,8 +32,10 @@ lint: $(VENV)/.dev
 
 accept: $(VENV)/.base
 	$(BIN)/python ../shared/acceptance/released.py
-	$(BIN)/python -W ignore ../shared/acceptance/accept.py corpus
-	for check in limits matmul tiles collectives; do $(BIN)/python ../shared/acceptance/accept.py $$check || exit 1; done
+	$(ACCEPT) corpus
+	for check in limits matmul tiles collectives ranges; do $(ACCEPT) $$check || exit 1; done
+	$(ACCEPT) collectives --data ../shared/measured/more/collectives.csv --limit 14 48 21 64 --overall
+	$(ACCEPT) matmul --data ../shared/measured/more/matmul.csv --limit 11 36 --overall
 
 # For whoever has a GPU. It installs torch's build for NVIDIA, unless the environment has a torch already.
 hardware-check: $(VENV)/.base

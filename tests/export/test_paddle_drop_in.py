@@ -170,9 +170,9 @@ def test_the_engine_takes_the_config_before_what_was_installed(jobs, fakes, tmp_
     ],
 )
 def test_paddles_default_cluster_is_the_detected_host(jobs, fakes, tmp_path, way, variables):
-    (ended,) = jobs.wait(jobs.start([*RANK, way], fakes.environment(BRIDGED, **variables), tmp_path))
+    (ended,) = jobs.wait(jobs.start([*RANK, way], fakes.environment(A100.but(gpus=4), **variables), tmp_path))
     found = cluster_in(ended)
-    assert (found["gbyte_s"], found["hp_gflops"]) == ([300, 63, 63], pytest.approx(756e3, rel=0.01))
+    assert (found["gbyte_s"], found["hp_gflops"]) == ([300, 300, 300], pytest.approx(312e3, rel=0.01))
 
 
 def test_an_installed_document_gives_the_whole_job_without_an_exchange(jobs, fakes, tmp_path):
@@ -218,3 +218,8 @@ def test_paddle_2s_engine_gets_the_detected_host(jobs, fakes, tmp_path):
         jobs.start([os.environ["PADDLE2_PYTHON"], RANK[1], "engine"], fakes.environment(A100), tmp_path)
     )
     assert cluster_in(ended)["gbyte_s"] == [300] * 7
+
+
+def test_a_figure_that_detection_lacks_says_how_to_give_it(jobs, fakes, tmp_path):
+    (ended,) = jobs.wait(jobs.start([*RANK, "default"], fakes.environment(BRIDGED), tmp_path))
+    assert re.search("MissingFigureError: .*pcie_gen=N.* give that document to `install`", ended.output)

@@ -180,13 +180,17 @@ def test_matmuls_plain_batched_and_of_symbolic_size(join):
 
 
 @pytest.mark.full
-def test_fp32_uses_tensor_cores_only_where_torch_may(join, monkeypatch):
+def test_fp32_uses_tensor_cores_only_where_torch_may(join):
     torch = join(0, 8)
     estimate = runtime_estimator(synthesize("H100-SXM"))
     graph = traced(torch.mm, (4096, 4096), (4096, 4096), dtype="float32")
     (exact_us,) = estimates_us(estimate, graph)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    assert exact_us > 3 * estimates_us(estimate, graph)[0]
+    settings = torch.backends.cuda.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    try:
+        assert exact_us > 3 * estimates_us(estimate, graph)[0]
+    finally:
+        settings.fp32_precision = before
 
 
 @pytest.mark.full

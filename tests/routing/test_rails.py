@@ -39,14 +39,14 @@ def test_a_collective_across_rails_is_as_fast_as_along_one_but_starts_later():
 def test_a_collective_is_bound_by_the_nic_that_the_path_takes():
     t = with_part(rails_without_spines(), 0, "nics", "nic3", rate_gbit_s=380)
     assert "node0/nic3" in path(t, 0, 11).via
-    assert collective_cost(t, "sendrecv", SIZE, [0, 11]).link == "node0: the NIC nic3"
+    assert collective_cost(t, "all_gather", SIZE, [0, 11]).link == "node0: the NIC nic3"
 
 
 def test_groups_that_borrow_one_nic_share_it():
     t = rails_without_spines()
     to_gpu3_of_node1, to_gpu3_of_node2 = [0, 11], [1, 19]
-    alone = collective_cost(t, "sendrecv", SIZE, to_gpu3_of_node1)
-    both = collective_cost(t, "sendrecv", SIZE, groups=[to_gpu3_of_node1, to_gpu3_of_node2])
+    alone = collective_cost(t, "all_gather", SIZE, to_gpu3_of_node1)
+    both = collective_cost(t, "all_gather", SIZE, groups=[to_gpu3_of_node1, to_gpu3_of_node2])
     assert (both.link, both.bus_gbyte_s) == ("node0: the NIC nic3", pytest.approx(alone.bus_gbyte_s / 2, rel=0.02))
 
 

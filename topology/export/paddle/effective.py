@@ -3,6 +3,9 @@
 Paddle prices a group by its slowest pair, as if one flow carried everything. A real collective uses all of a host's
 NICs, or all the links of a mesh, at once. So a pair is given the rate of the largest group whose slowest pair it is:
 a bridged pair, a whole host, an NVLink domain, the hosts of a leaf, or the whole job.
+
+One rate cannot serve both of Paddle's formulas. Where the links inside a host of n ranks bound a group of several
+hosts, that group comes out up to n / (n - 1) times too slow.
 """
 
 import math
@@ -39,16 +42,18 @@ class _PairRates:
         everyone = range(len(self._members))
         whole_gbyte_s = self._group_gbyte_s(everyone)
         nearness = {other: self._nearness(source, other) for other in everyone if other != source}
-        alone_gbyte_s = {other: self._group_gbyte_s([source, other]) for other in nearness}
+        alone_gbyte_s: dict[int, float] = {}  # of each pair that is at least as near as the present level
         rates = {}
-        for level in set(nearness.values()):
-            as_near = [other for other in nearness if nearness[other] >= level]
+        for level in sorted(set(nearness.values()), reverse=True):
+            at_level = [other for other in nearness if nearness[other] == level]
+            # Timed collectives correct near and far groups apart, which can make a far pair look the faster.
+            best_nearer = max(alone_gbyte_s.values(), default=math.inf)
+            alone_gbyte_s |= {other: min(self._group_gbyte_s([source, other]), best_nearer) for other in at_level}
             # Each pair keeps its own rate's proportion, so that one slow member does not slow the pairs without it.
-            scale = self._group_gbyte_s([source, *as_near]) / min(alone_gbyte_s[other] for other in as_near)
-            for other in as_near:
-                if nearness[other] == level:
-                    # A pair below the whole's rate would make Paddle price the whole by it.
-                    rates[other] = max(alone_gbyte_s[other] * scale, whole_gbyte_s)
+            scale = self._group_gbyte_s([source, *alone_gbyte_s]) / min(alone_gbyte_s.values())
+            for other in at_level:
+                # A pair below the whole's rate would make Paddle price the whole by it.
+                rates[other] = max(alone_gbyte_s[other] * scale, whole_gbyte_s)
         return rates
 
     def _nearness(self, source: int, target: int) -> tuple[bool, float, float]:

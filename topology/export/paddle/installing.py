@@ -124,7 +124,10 @@ def _getter(paddles: Callable[..., Any], t: Topology | None, effective: bool, ca
                 count_devices(cluster)
             return cluster
         needs_other_hosts = t is None and (launcher_number("PADDLE_NNODES") or 1) > 1
-        return detected(bool(auto_config) or needs_other_hosts)
+        try:
+            return detected(bool(auto_config) or needs_other_hosts)
+        except MissingFigureError as error:
+            raise MissingFigureError(f"{error}, and give that document to `install`") from None
 
     return get_default_cluster
 
@@ -139,12 +142,12 @@ def _loader(paddles: Callable[..., None], t: Topology | None, effective: bool) -
         machines = [alike[position] for alike in topo_info.values() for position in range(len(alike))]
         if t is None and not all(_DOCUMENT_KEY in machine for machine in machines):
             return  # another detector described them
+        cluster._topo = False  # or Paddle would look each link's devices up in the `mesh_group`
         try:
             load_into(cluster, t or _merged(machines), effective)
         except MissingFigureError as error:
+            cluster._topo = True
             warn(f"Paddle will take 12 GB/s between hosts, unless `install` is given a document, because {error}")
-        else:
-            cluster._topo = False
 
     return build_from_topo
 
