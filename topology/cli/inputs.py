@@ -53,7 +53,11 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_fabric(parser: argparse.ArgumentParser) -> None:
     """Add --fabric, which `fabric` reads."""
     parser.add_argument(
-        "--fabric", action="append", metavar="F", help="ibnetdiscover output, Slurm's topology, or Kubernetes nodes"
+        "--fabric",
+        action="append",
+        metavar="F",
+        help="a file or folder from ibnetdiscover, iblinkinfo, lldpctl, Slurm, kubectl, aws or gcloud; "
+        "may be repeated for the parts of one description",
     )
 
 
@@ -88,11 +92,9 @@ def fabric(args: argparse.Namespace) -> "Fabric | None":
     """The fabric that --fabric describes, if it was given."""
     if not args.fabric:
         return None
-    if len(args.fabric) > 1:
-        raise TopologyError("--fabric takes one description; a document has one fabric")
     from topology.sources.fabric import read_fabric
 
-    return read_fabric(args.fabric[0])
+    return read_fabric(*args.fabric)
 
 
 def open_files(paths: Sequence[str]) -> Topology:

@@ -6,6 +6,7 @@ from topology.cli import inputs
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.render import summary, terminal
+from topology.render.switches import shared_switches
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,15 +30,17 @@ def run(args: argparse.Namespace) -> int:
 
         inputs.emit(page.chunks(t), args.html)
     elif args.json:
-        inputs.emit_json(_as_json(t))
+        inputs.emit_json(_as_json(t, whole))
     else:
-        _print(t, example, args)
+        _print(t, whole, example, args)
     return inputs.status_of(t)
 
 
-def _print(t: Topology, example: Host, args: argparse.Namespace) -> None:
+def _print(t: Topology, whole: Topology, example: Host, args: argparse.Namespace) -> None:
     out = terminal.console()
     terminal.print_summary(out, t)
+    if args.host:
+        terminal.print_sharing(out, whole, example.name)
     if len(t.layouts) > 1 and (example.layout.gpus or args.tree):
         out.print()
         out.print(terminal.text(f"Inside {example.name}", "bold"))
@@ -47,7 +50,8 @@ def _print(t: Topology, example: Host, args: argparse.Namespace) -> None:
         terminal.print_tree(out, example.layout)
 
 
-def _as_json(t: Topology) -> dict[str, object]:
+def _as_json(t: Topology, whole: Topology) -> dict[str, object]:
+    shown = {host.name for host in t.hosts}
     groups = [
         {
             "hosts": [host.name for host in group.hosts],
@@ -60,6 +64,7 @@ def _as_json(t: Topology) -> dict[str, object]:
     return {
         "summary": summary.headline(t),
         "network": summary.network(t),
+        "switches": [group._asdict() for group in shared_switches(whole) if not shown.isdisjoint(group.hosts)],
         "groups": groups,
         "ranks": [rank._asdict() for rank in t.ranks],
         "problems": [str(problem) for problem in t.problems],

@@ -190,7 +190,9 @@ def _cluster(pattern: Host, request: _Request) -> Topology:
     if hosts_per_domain > 1 and not pattern.layout.switch_links:
         raise TopologyError("an NVLink domain of several hosts needs GPUs that are wired through a switch")
     process = Process(devices=_all_devices(pattern.layout))
-    pattern = pattern.replace(named=True, reported_name=None, boot_id=None, address=None, processes=(process,))
+    pattern = pattern.replace(
+        named=True, reported_name=None, boot_id=None, instance_id=None, address=None, processes=(process,)
+    )
     digits = len(str(request.hosts - 1))
     domain_prefix = "domain" if request.prefix == _DEFAULT_PREFIX else f"{request.prefix}-domain"
     with collector_paused():

@@ -20,7 +20,7 @@ from topology.model.names import natural_order
 from topology.model.record import Record
 
 _State = TypeVar("_State", bound=Record)
-_FIELDS_FROM_ANY_VIEW = ("reported_name", "boot_id", "address", "memory_bytes", "nvlink_domain")
+_FIELDS_FROM_ANY_VIEW = ("reported_name", "boot_id", "instance_id", "address", "memory_bytes", "nvlink_domain")
 
 
 def unite(views: Sequence[Host]) -> Host:

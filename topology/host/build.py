@@ -72,6 +72,7 @@ def _host(facts: Facts, layout: Layout, visible: list[str], given_name: str | No
         name=given_name or facts.host.get("name") or UNNAMED,
         named=bool(given_name),
         boot_id=facts.host.get("boot_id"),
+        instance_id=facts.host.get("instance_id"),
         address=facts.host.get("address"),
         memory_bytes=facts.host.get("memory_bytes"),
         nvlink_domain=_domain(facts, layout),

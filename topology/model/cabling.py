@@ -1,8 +1,9 @@
 """Which switch each NIC is plugged into: the join of a document's hosts with its fabric."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from topology.model.devices import Nic
 from topology.model.document import Topology
 from topology.model.fabric import Fabric, Port
 from topology.model.host import Host
@@ -42,11 +43,35 @@ def match_names(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
     return matched
 
 
+def _fabric_names(hosts: Sequence[Host], fabric: Fabric) -> dict[str, str]:
+    """The fabric's name for each host that it mentions: the host's instance id, or else a name like its own."""
+    theirs = set(fabric.hosts)
+    by_id = {host.name: host.instance_id for host in hosts if host.instance_id and host.instance_id in theirs}
+    others = (host.name for host in hosts if host.name not in by_id)
+    return match_names(others, theirs - set(by_id.values())) | by_id
+
+
+def _match_by_interface(nics: Sequence[Nic], ports: Sequence[Port]) -> dict[str, Port]:
+    """The ports that LLDP found, by NIC. A bond has that of its first member which carries traffic."""
+    by_interface = {port.interface: port for port in ports}
+    port_by_nic: dict[str, Port] = {}
+    for nic in nics:
+        live_members = [member for member in nic.bond_members if member not in nic.dead_members]
+        for name in (nic.interface, *live_members, nic.id):
+            if name in by_interface:
+                port_by_nic.setdefault(nic.id, by_interface[name])
+    if port_by_nic or any(nic.interface for nic in nics) or len({port.switch for port in ports}) > 1:
+        return port_by_nic
+    # The evidence names no interfaces, but all of them lead to one switch. InfiniBand has no LLDP.
+    return {nic.id: ports[0] for nic in nics if nic.network != "infiniband"}
+
+
 class Cabling:
     """Which switch port each NIC of a document is plugged into.
 
-    A NIC is matched to a port by its GUID. If none of a host's NICs matches so, they are matched by the host's and
-    the adapter's names, and failing that by the host's name alone.
+    A NIC is matched to a port by its GUID. If none of a host's NICs matches so, they are matched by the host's name
+    and the adapter's or interface's, and failing that by the host's name alone. A cloud's name for a host may be
+    its instance id.
 
     Attributes:
         assumed: Whether the document has no switches, so that every NIC is on `ASSUMED_NETWORK`.
@@ -56,7 +81,7 @@ class Cabling:
     def __init__(self, t: Topology) -> None:
         fabric = t.fabric or Fabric()
         self.assumed = not fabric.switches
-        self.fabric_names = match_names((host.name for host in t.hosts), fabric.hosts)
+        self.fabric_names = _fabric_names(t.hosts, fabric)
         self._hosts = t.hosts
         self._fabric = fabric
         self._port_by_guid = {port.guid: port for port in fabric.ports if port.guid}
@@ -79,12 +104,18 @@ class Cabling:
             for guid in state.guids:
                 if guid in self._port_by_guid:
                     port_by_nic[nic] = self._port_by_guid[guid]
+        if port_by_nic:  # a part of iblinkinfo's output can have the GUIDs of only some of a host's adapters
+            for port in self._ports_naming(host):
+                if not port.guid and port.adapter in host.layout.nic_by_id:
+                    port_by_nic.setdefault(port.adapter, port)
         return port_by_nic
 
     def _match_by_name(self, host: Host) -> dict[str, Port]:
         ports = self._ports_naming(host)
         if not ports:
             return {}
+        if ports[0].interface:
+            return _match_by_interface(host.layout.nics, ports)
         nics = host.layout.nic_by_id
         port_by_nic = {}
         for port in ports:
@@ -96,7 +127,7 @@ class Cabling:
         # With a host on several leaves, nothing says which adapter is on which, unless the fabric
         # does not speak of adapters at all (Slurm then uses the first leaf too).
         leaves = {port.switch for port in ports}
-        speaks_of_adapters = bool(ports[0].guid)
+        speaks_of_adapters = any(port.guid or port.adapter for port in ports)
         if len(leaves) > 1 and speaks_of_adapters:
             return {}
         return dict.fromkeys(nics, ports[0])

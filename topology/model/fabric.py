@@ -18,11 +18,14 @@ class Switch(Record):
         id: Its name, which is unique in the fabric.
         description: What the switch calls itself, where that is not its id.
         sharp: Whether it is known to reduce data itself, as InfiniBand's SHARP does.
+        unseen_above: A name for the network that it leads up to, where the description does not show that network.
+            In a document, one stand-in switch of this id joins all that name it.
     """
 
     id: Name
     description: str | None = None
     sharp: bool = False
+    unseen_above: Annotated[str | None, Since(2)] = None
 
 
 class Cable(Record):
@@ -44,14 +47,15 @@ class Cable(Record):
 
 
 class Port(Record):
-    """A switch port that leads to a host. With neither `adapter` nor `guid`, it stands for the whole host.
+    """A switch port that leads to a host. With no `adapter`, `guid` or `interface`, it stands for the whole host.
 
     Attributes:
         switch: The id of the switch.
-        host: The host's name in the fabric's description, where that gives one.
+        host: The host's name or instance id in the fabric's description, where that gives one.
         adapter: The name of the host's NIC, such as "mlx5_0".
         guid: The InfiniBand GUID of that NIC's port, as 16 hexadecimal digits.
         rate_gbit_s: The cable's rate, in 10^9 bits a second in one direction.
+        interface: The name of the host's network interface, such as "eth0", where the port was found by LLDP.
     """
 
     switch: Name
@@ -59,6 +63,7 @@ class Port(Record):
     adapter: str | None = None
     guid: str | None = None
     rate_gbit_s: Positive | None = None
+    interface: Annotated[str | None, Since(2)] = None
 
 
 class Block(Record):

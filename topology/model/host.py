@@ -9,6 +9,8 @@ from pydantic import PlainSerializer, WithJsonSchema, model_validator
 from topology.model.devices import Cpu, Gpu, GpuState, Nic, NicState
 from topology.model.layout import Layout
 from topology.model.record import Count, Index, Name, Record
+from topology.model.versions import Since
+from topology.model.versions import Since
 
 UNNAMED = "host"
 """The name of a host whose evidence gives none."""
@@ -18,7 +20,8 @@ class Problem(Record):
     """Something that did not answer, and so makes a result incomplete. `Topology.problems` lists them.
 
     Attributes:
-        kind: What did not answer: the "driver", one "gpu", or some of the job's "ranks".
+        kind: What did not answer: the "driver", one "gpu", some of the job's "ranks", or a whole "host", which was
+            not reached or whose evidence cannot be read.
         message: What happened, for people.
         host: The name of the host. It is filled in by `Topology.problems`, and is None for missing ranks.
         device: The id of the GPU, where that is known.
@@ -30,7 +33,7 @@ class Problem(Record):
         node1: gpu3 did not answer
     """
 
-    kind: Literal["driver", "gpu", "ranks"]
+    kind: Annotated[Literal["driver", "gpu", "ranks", "host"], Since(2, "host")]
     message: str
     host: str | None = None
     device: str | None = None
@@ -98,6 +101,7 @@ class Host(Record):
         named: Whether the user chose the name.
         reported_name: The name that it gave itself, kept where a suffix was added to tell two hosts apart.
         boot_id: What identifies its running kernel, and so tells two views of one machine from two machines.
+        instance_id: Its id on EC2, by which a description of that cloud's network knows it.
         address: Its network address.
         memory_bytes: The size of its RAM.
         nvlink_domain: The NVLink domain that it belongs to, where NVLink reaches beyond one host.
@@ -124,6 +128,7 @@ class Host(Record):
     named: bool = False
     reported_name: str | None = None
     boot_id: str | None = None
+    instance_id: Annotated[str | None, Since(2)] = None
     address: str | None = None
     memory_bytes: Count | None = None
     nvlink_domain: str | None = None

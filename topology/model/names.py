@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 
+INSTANCE_ID = re.compile(r"i-(?:[0-9a-f]{17}|[0-9a-f]{8})")
+"""The id of an EC2 instance, in its present form or the older and shorter one."""
+
 _DIGITS = re.compile(r"([0-9]{1,18})")
 _IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 # Control characters, the marks that reverse the direction of writing, lone surrogates, and two codes that XML bans.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from topology.cluster.measured_fabric import is_of_the_network
 from topology.model.devices import Cpu, Gpu, Nic
 from topology.model.document import Topology
+from topology.model.fabric import Fabric
 from topology.model.host import Host
 from topology.model.hostlists import compress
 from topology.model.layout import Layout
@@ -75,8 +76,7 @@ def network(t: Topology) -> str | None:
         if len(t.fabric.cables) > len(found_by_contention):
             parts.append("the other hosts are assumed to share no uplink")
     elif t.fabric and t.fabric.switches:
-        cables = sum(cable.count for cable in t.fabric.cables)
-        parts.append(f"{counted(len(t.fabric.switches), 'switch')}, {counted(cables, 'cable')} between them")
+        parts.append(_describe_switches(t.fabric))
     elif any(found.leaves == () and is_of_the_network(t, found) for found in t.measurements):
         parts.append("no shared uplink was seen; there may be one that these hosts cannot fill")
     elif len(t.hosts) > 1 and any(found.leaves is None and found.has_timed_nics for found in t.measurements):
@@ -89,6 +89,19 @@ def network(t: Topology) -> str | None:
         most_hosts = max(hosts_by_domain.values())
         parts.append(f"{counted(len(hosts_by_domain), 'NVLink domain')} of up to {counted(most_hosts, 'host')}")
     return "; ".join(parts) or None
+
+
+def _describe_switches(fabric: Fabric) -> str:
+    """The switches and cables that a description shows. Stand-ins for what it does not show are not counted."""
+    stand_ins = {switch.unseen_above for switch in fabric.switches if switch.unseen_above}
+    switches = sum(switch.id not in stand_ins for switch in fabric.switches)
+    cables = sum(cable.count for cable in fabric.cables if cable.b not in stand_ins)
+    line = counted(switches, "switch")
+    if cables or not stand_ins:
+        line += f", {counted(cables, 'cable')} between them"
+    if stand_ins:
+        line += ", below a network that is assumed to join them"
+    return line
 
 
 def describe(group: Group) -> list[tuple[str, str]]:

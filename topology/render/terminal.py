@@ -18,6 +18,7 @@ from topology.model.ranges import format_ranges
 from topology.render import summary
 from topology.render.plain import counted, figure, listed
 from topology.render.readings import describe_readings
+from topology.render.switches import describe_sharing
 from topology.routing.host_routes import Route, Routes
 from topology.routing.route_kinds import distance, link_type_of_route
 
@@ -94,10 +95,19 @@ def print_summary(out: Console, t: Topology) -> None:
     if rest := groups[_MOST_GROUPS:]:
         hosts = sum(len(group.hosts) for group in rest)
         out.print(text(f"\n... and {counted(hosts, 'more host')} in {counted(len(rest), 'layout')}; see --host"))
+    print_sharing(out, t)
     if readings := describe_readings(t):
         out.print()
         out.print(text("Measured", "bold"))
         print_pairs(out, readings)
+
+
+def print_sharing(out: Console, t: Topology, host: str | None = None) -> None:
+    """Print which hosts share a switch, if a fabric says: all of them, or those that share one with this host."""
+    if rows := describe_sharing(t, host):
+        out.print()
+        out.print(text("Hosts by switch", "bold"))
+        print_pairs(out, rows)
 
 
 def _group_title(group: summary.Group) -> str:

@@ -71,7 +71,7 @@ class Pods:
 
     def ancestry(self, host: Host) -> tuple[str, ...]:
         """A name for the host's neighbourhood at each tier, nearest first. Empty if the fabric lacks the host."""
-        leaves = self._leaves_of(host)
+        leaves = leaves_of(host, self._cabling)
         if not leaves:
             return ()
         return tuple(pod.name for pod in self.above(min(leaves)))
@@ -83,14 +83,8 @@ class Pods:
         in_use: set[str] = set()
         for host in t.hosts:
             if host.layout.gpus:
-                in_use.update(self._leaves_of(host))
+                in_use.update(leaves_of(host, self._cabling))
         return sorted(in_use or self._with_hosts)
-
-    def _leaves_of(self, host: Host) -> list[str]:
-        """The switches of a host's compute NICs; failing that, of any of its NICs, or those that name the host."""
-        ports = self._cabling.ports(host)
-        leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).carriers if nic in ports]
-        return leaves or [port.switch for port in ports.values()] or self._cabling.leaves_by_name(host)
 
     def _without_dead_ends(self, rising: list[Hop], pod_of: dict[str, str]) -> list[Hop]:
         """The leaves of other hosts look like a higher tier. But they hang below one pod, and lead nowhere."""
@@ -109,6 +103,13 @@ class Pods:
         for leaf, chain in self._chains.items():
             name = pod_of[leaf]
             chain.append(Pod(number, name, totals.get(name, math.inf)))
+
+
+def leaves_of(host: Host, cabling: Cabling) -> list[str]:
+    """The switches of a host's compute NICs; failing that, of any of its NICs, or those that name the host."""
+    ports = cabling.ports(host)
+    leaves = [ports[nic].switch for nic in host.layout.derive(NicChoice).carriers if nic in ports]
+    return leaves or [port.switch for port in ports.values()] or cabling.leaves_by_name(host)
 
 
 def _joined(pod_of: dict[str, str], uplinks: Sequence[Hop]) -> dict[str, str]:

@@ -66,9 +66,21 @@ def _leaves_uplink_gbit_s(t: Topology, oversubscription: float) -> dict[str, flo
     cabling = t.derive(Cabling)
     usual_port_gbit_s = max(_sent_per_port(host, cabling.ports(host)) for host in t.hosts)
     gbit_s: dict[str, float] = defaultdict(float)
-    for port in t.fabric.ports:
+    for port in _sending_ports(t, t.fabric):
         gbit_s[port.switch] += (port.rate_gbit_s or usual_port_gbit_s) / oversubscription
     return gbit_s
+
+
+def _sending_ports(t: Topology, fabric: Fabric) -> list[Port]:
+    """The ports that load the uplinks. LLDP also shows management ports, and each member of a bond."""
+    cabling = t.derive(Cabling)
+    compute_interfaces = set()
+    for host in t.hosts:
+        roles = host.layout.derive(NicChoice).roles
+        compute_interfaces.update(
+            port.interface for nic, port in cabling.ports(host).items() if roles[nic] == "compute"
+        )
+    return [port for port in fabric.ports if not port.interface or port.interface in compute_interfaces]
 
 
 def _sent_per_port(host: Host, ports: dict[str, Port]) -> float:

@@ -138,6 +138,7 @@ class _Reader:
         }
         memory_bytes = sum(values.count(node.get("local_memory")) or 0 for node in nodes)
         self._facts.host = {"name": values.text(infos.get("HostName")), "memory_bytes": memory_bytes or None}
+        self._facts.host["instance_id"] = values.instance_id(infos.get("DMIBoardAssetTag"))
         bios = " ".join(filter(None, (infos.get("DMIBIOSVendor"), infos.get("DMIBIOSVersion"))))
         self._facts.software = {"kernel": infos.get("OSRelease"), "bios": bios or None}
 

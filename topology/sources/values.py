@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from topology.model.names import INSTANCE_ID
 from topology.model.ranges import parse_ranges, set_bits
 
 _ABSENT = re.compile(
@@ -96,3 +97,9 @@ def guids(*values: str | None) -> tuple[str, ...] | None:
         if guid and guid not in found:
             found.append(guid)
     return tuple(f"{guid:016x}" for guid in found) or None
+
+
+def instance_id(asset_tag: str | None) -> str | None:
+    """A board's asset tag if it is an instance id, as on EC2's Nitro hosts. Any other tag is its site's own affair."""
+    tag = (asset_tag or "").strip()
+    return tag if INSTANCE_ID.fullmatch(tag) else None

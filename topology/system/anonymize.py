@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from topology.model.names import INSTANCE_ID
 from topology.model.vendor_table import known_vendors
 from topology.system.capture import Capture
 from topology.system.interface import TOPOLOGY_FILE_VARIABLE
@@ -18,6 +19,7 @@ _HEX_IDENTIFIERS = (
     r"\b((?:[0-9a-f]{2}:){5,}[0-9a-f]{2})\b",  # MAC addresses
     r"\b(?:enx|wlx|rocex|ibx)([0-9a-f]{12,16})\b",  # names made of a MAC address or a GUID
     r"\b0x([0-9a-f]{16})\b",  # 64-bit ids
+    r"\bi-([0-9a-f]{17}|[0-9a-f]{8})\b",  # EC2's instance ids
 )
 # "unique_id 1234567890123456789"
 _KEY_AND_NUMBER = re.compile(r"(?m)^(\w+) ([0-9]+)$")
@@ -136,6 +138,8 @@ def _with_bare_files(capture: Capture, masks: _Masks) -> Capture:
     for path, content in capture.files.items():
         if path == _OS_RELEASE:
             files[path] = _distribution(content)
+        elif path.endswith("/board_asset_tag") and not INSTANCE_ID.fullmatch(content.strip()):
+            files[path] = ""
         elif path.endswith("/vpd"):
             card = vpd_field(content, CARD_ID)
             files[path] = vpd_of(CARD_ID, masks.digest(card).hex()[:16]) if card else ""

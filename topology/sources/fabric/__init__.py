@@ -1,43 +1,63 @@
 """Descriptions of the network between hosts, known by their content."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pydantic import ValidationError
 
-from topology.model.errors import TopologyError
+from topology.model.errors import TopologyError, warn
 from topology.model.fabric import Fabric
-from topology.model.files import FilePath, read_file
+from topology.model.files import FilePath
+from topology.model.names import name_some
 from topology.model.record import first_fault
 from topology.model.storage import collector_paused
-from topology.sources.fabric import infiniband, kubernetes, slurm
-from topology.sources.text import Text, configuration
+from topology.sources.fabric import aws, gcloud, infiniband, kubernetes, lldp, slurm
+from topology.sources.fabric.files import files_in, texts_in
+from topology.sources.text import Text
 
-MAX_FABRIC_BYTES = 512 << 20
-_TOOL_ERROR = re.compile(r"(?i)\b(?:ibwarn|iberror|error):|can't open UMAD|Error from server|command not found")
+_TOOL_ERROR = re.compile(
+    r"(?i)\b(?:ibwarn|iberror|error):|can't open UMAD|Error from server|command not found"
+    r"|An error occurred \(|Unable to locate credentials|unable to connect to socket|Permission denied"
+)
+_LLDP_AS_TEXT = re.compile(r"(?m)LLDP neighbors:|\blldp\.\S+\.via=|<lldp label=")
+_KINDS = (
+    "not ibnetdiscover or iblinkinfo output, a Slurm topology, or the JSON of `kubectl get nodes`, "
+    "`aws ec2 describe-instance-topology`, `gcloud compute instances` or `lldpctl`"
+)
 
-# Each gives None for a text that is not its own.
-READERS: tuple[Callable[[Text], Fabric | None], ...] = (
+# Each gives None for texts that are not its own. These put one fabric together from any number of files.
+READERS_OF_PARTS: tuple[Callable[[Sequence[Text]], Fabric | None], ...] = (
+    lldp.read_neighbours,
+    gcloud.read_instances,
+    aws.read_instance_topology,
     kubernetes.read_nodes,
+)
+# These take a whole fabric from one file.
+READERS: tuple[Callable[[Text], Fabric | None], ...] = (
     infiniband.read_ibnetdiscover,
+    infiniband.read_iblinkinfo,
     slurm.read_conf,
     slurm.read_yaml,
 )
 
 
-def read_fabric(path: FilePath) -> Fabric:
+def read_fabric(path: FilePath, *more_paths: FilePath) -> Fabric:
     """Read a description of the network between hosts, for `merge` to attach.
 
     Args:
-        path: A file, or "-" for standard input. It may hold the output of `ibnetdiscover` (with or without `-p`),
-            of `scontrol show topology` or of `kubectl get nodes -o json`, or Slurm's topology.conf or
-            topology.yaml. Its content tells which.
+        path: A file, a folder of files, or "-" for standard input. Its content tells what it is: the output of
+            `ibnetdiscover` (with or without `-p`), `iblinkinfo` (with or without `-l`) or `scontrol show topology`;
+            Slurm's topology.conf or topology.yaml; or the JSON of `kubectl get nodes`,
+            `aws ec2 describe-instance-topology`, `gcloud compute instances describe` or `list`, or `lldpctl`.
+        *more_paths: Further parts of a description in JSON, such as other pages or other hosts' output. lldpctl does
+            not name its host, so the file's name, its folder or a parallel shell's labels must.
 
     Returns:
-        The switches, cables and blocks that it describes. Only `ibnetdiscover` gives rates.
+        The switches, cables and blocks that it describes. Only `ibnetdiscover` and `iblinkinfo` give rates.
 
     Raises:
-        TopologyError: The file cannot be read, is none of these, or is malformed.
+        TopologyError: A file cannot be read, is none of these or is malformed, or the files are of several kinds.
 
     Example:
         >>> import topology
@@ -46,14 +66,64 @@ def read_fabric(path: FilePath) -> Fabric:
         [('leaf1', 'spine'), ('leaf2', 'spine')]
     """
     with collector_paused():
-        text = configuration(read_file(path, MAX_FABRIC_BYTES), str(path))
+        named: list[Text] = []
+        in_folders: list[Text] = []
+        for one in dict.fromkeys((path, *more_paths)):
+            if os.path.isdir(one):
+                for file, host in files_in(one).items():
+                    in_folders += texts_in(file, host)
+            else:
+                named += texts_in(one)
         try:
-            for read in READERS:
-                if fabric := read(text):
-                    return fabric
+            return _read(named, in_folders)
         except ValidationError as error:
             raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
-    for line in text.lines:
-        if _TOOL_ERROR.search(line.text):
-            raise text.error(line, f"holds an error message, not a fabric: {line.text.strip()[:200]}")
-    raise TopologyError(f"{path}: not ibnetdiscover output, a Slurm topology, or `kubectl get nodes -o json`")
+
+
+def _read(named: list[Text], in_folders: list[Text]) -> Fabric:
+    """Every file that the user named must be a part of the fabric. A folder may hold other files too."""
+    texts = named + in_folders
+    for read_parts in READERS_OF_PARTS:
+        if fabric := read_parts(texts):
+            _account_for_unused(named, in_folders)
+            return fabric
+    if len({text.origin for text in texts}) > 1:
+        cause = "a document has one fabric, and only descriptions in JSON can be in several files"
+        raise _error_message_in(texts) or TopologyError(f"{name_some([text.origin for text in texts])}: {cause}")
+    for read in READERS:
+        if fabric := read(texts[0]):
+            return fabric
+    raise _error_message_in(texts) or TopologyError(f"{texts[0].origin}: {_KINDS}")
+
+
+def _account_for_unused(named: list[Text], in_folders: list[Text]) -> None:
+    """Refuse a named file that gave nothing, and warn of the hosts and the folders' files that gave nothing."""
+    used = [text for text in (*named, *in_folders) if text.parsed]
+    used_files = {text.origin for text in used}
+    for text in named:
+        if text.origin not in used_files:
+            cause = f"not of the same kind as {used[0].origin}; a document has one fabric"
+            raise _error_message_in([text]) or TopologyError(f"{text.origin}: {cause}")
+
+    used_hosts = {text.host for text in used if text.host}
+    unused = []
+    for text in (*named, *in_folders):
+        if text.parsed or text.host in used_hosts:
+            continue
+        if text.origin not in used_files:
+            unused.append(text.origin)
+        elif text.host:
+            unused.append(text.host)
+    if unused:
+        warn(f"no part of the fabric came from {name_some(unused)}")
+
+
+def _error_message_in(texts: Sequence[Text]) -> TopologyError | None:
+    """The error for texts that hold a tool's complaint, or its output in a format that is not read."""
+    for text in texts:
+        if _LLDP_AS_TEXT.search(text.whole):
+            return TopologyError(f"{text.origin}: run lldpctl with `-f json`")
+        for line in text.lines:
+            if _TOOL_ERROR.search(line.text):
+                return text.error(line, f"holds an error message, not a fabric: {line.text.strip()[:200]}")
+    return None

@@ -35,7 +35,10 @@ _UNKNOWN_RATE = "???"
 
 
 class End(NamedTuple):
-    """A port of a switch or an adapter. `description` is the free text that the device gives as its name."""
+    """A port of a switch or an adapter. `description` is the free text that the device gives as its name.
+
+    Where a tool does not print the GUID, an adapter's is empty, and a switch has some other unique word for it.
+    """
 
     is_switch: bool
     guid: str
@@ -62,7 +65,7 @@ def read_links(text: Text) -> Iterator[Link]:
                 raise text.error(line, "the line is cut off")
             yield _link_of_record(record, found)
         elif found := _RECORD.match(line.text):
-            record = End(found["kind"] == "S", _guid(found["guid"]), 0, found["description"] or "")
+            record = End(found["kind"] == "S", full_guid(found["guid"]), 0, found["description"] or "")
             if record.is_switch:
                 yield Link(record, None, None)
         elif found := _LISTED_PORT.match(line.text):
@@ -73,10 +76,10 @@ def read_links(text: Text) -> Iterator[Link]:
 
 def _link_of_record(record: End, found: re.Match[str]) -> Link:
     """An adapter's ports have GUIDs of their own, where a switch's share the switch's."""
-    near = record._replace(port=int(found["near_port"]), guid=_guid(found["near_port_guid"] or record.guid))
+    near = record._replace(port=int(found["near_port"]), guid=full_guid(found["near_port_guid"] or record.guid))
     far = End(
         is_switch=found["kind"] == "S",
-        guid=_guid(found["port_guid"] or found["guid"]),
+        guid=full_guid(found["port_guid"] or found["guid"]),
         port=int(found["port"]),
         description=found["description"] or "",
     )
@@ -87,7 +90,7 @@ def _listed_link(found: re.Match[str]) -> Link:
     def end(side: str) -> End:
         return End(
             is_switch=found[f"{side}_kind"] == "SW",
-            guid=_guid(found[f"{side}_guid"]),
+            guid=full_guid(found[f"{side}_guid"]),
             port=int(found[f"{side}_port"]),
             description=found[f"{side}_description"] or found["only_description"] or "",
         )
@@ -95,7 +98,8 @@ def _listed_link(found: re.Match[str]) -> Link:
     return Link(end("near"), end("far") if found["far_kind"] else None, _rate_gbit_s(found["rate"]))
 
 
-def _guid(digits: str) -> str:
+def full_guid(digits: str) -> str:
+    """A GUID as 16 hexadecimal digits, however many were printed."""
     return f"{int(digits, 16):016x}"
 
 

@@ -1,13 +1,15 @@
-"""An InfiniBand fabric, from the links that `ibnetdiscover` lists."""
+"""An InfiniBand fabric, from the links that `ibnetdiscover` or `iblinkinfo` lists."""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from topology.model.errors import warn
 from topology.model.fabric import Cable, Fabric, Port, Switch
 from topology.model.names import name_some
-from topology.sources.fabric.ibnetdiscover import End, Link, read_links
+from topology.sources.fabric import iblinkinfo, ibnetdiscover
+from topology.sources.fabric.ibnetdiscover import End, Link
 from topology.sources.text import Text
 
 _ADAPTER = re.compile(r"(?:mlx|nic|hfi|qib|mthca|ib|roce|rdma|bnxt|ipath)\w*|HCA-[0-9]+")
@@ -53,8 +55,17 @@ class _Survey:
 
 def read_ibnetdiscover(text: Text) -> Fabric | None:
     """The fabric that `ibnetdiscover` found; None if the text lists no switch."""
+    return _fabric(ibnetdiscover.read_links(text), text)
+
+
+def read_iblinkinfo(text: Text) -> Fabric | None:
+    """The fabric that `iblinkinfo` found; None if the text lists no switch."""
+    return _fabric(iblinkinfo.read_links(text), text)
+
+
+def _fabric(links: Iterable[Link], text: Text) -> Fabric | None:
     survey = _Survey()
-    for link in read_links(text):
+    for link in links:
         survey.add(link)
     if not survey.descriptions:
         return None
@@ -98,7 +109,8 @@ def _host_ports(cables: list[_SwitchCable], ids: dict[str, str]) -> tuple[Port, 
     for switch, far, rate in cables:
         if not far.is_switch and _SHARP not in far.description:
             host, adapter = _host_and_adapter(far.description)
-            ports.append(Port(switch=ids[switch.guid], host=host, adapter=adapter, guid=far.guid, rate_gbit_s=rate))
+            guid = far.guid or None
+            ports.append(Port(switch=ids[switch.guid], host=host, adapter=adapter, guid=guid, rate_gbit_s=rate))
     return tuple(ports)
 
 

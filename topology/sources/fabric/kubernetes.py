@@ -40,9 +40,9 @@ _LABELLERS = "topograph, NVIDIA, AWS, GCP or OCI"
 _NO_DOMAIN = re.compile(r"[0-]*(\.[0-9]+)?")  # ordinary hosts have a cluster UUID of zeros
 
 
-def read_nodes(text: Text) -> Fabric | None:
-    """The fabric that lists of nodes, or single nodes, describe together; None if the text holds no such JSON."""
-    documents = list(text.json("apiVersion|items|kind|metadata"))
+def read_nodes(texts: Sequence[Text]) -> Fabric | None:
+    """The fabric that lists of nodes, or single nodes, describe together; None if there is no such JSON."""
+    documents = [document for text in texts for document in text.json("apiVersion|items|kind|metadata")]
     if not documents:
         return None
     labels_by_node: dict[str, dict[str, str]] = {}

@@ -3,6 +3,8 @@
 from topology.model.fabric import Block, Cable, Fabric, Port, Switch
 from topology.model.names import natural_order
 
+_UNSEEN = "unseen-network"
+
 
 class Tiers:
     """A fabric while it is being read.
@@ -14,6 +16,7 @@ class Tiers:
         blocks: The hosts of each block.
         hosts_in_blocks: How many names the blocks have together, which is limited.
         unplaced: Hosts that were named. Those that get a port or a block are left out in the end.
+        unseen_above: For a switch at the top of what is described, a name for the network that it leads up to.
     """
 
     def __init__(self) -> None:
@@ -23,6 +26,12 @@ class Tiers:
         self.blocks: dict[str, list[str]] = {}
         self.hosts_in_blocks = 0
         self.unplaced: set[str] = set()
+        self.unseen_above: dict[str, str] = {}
+
+    def join_unseen(self, switches: set[str], zone: str = "") -> None:
+        """Note that these switches reach each other, in a way which the description does not show."""
+        if len(switches) > 1:
+            self.unseen_above.update(dict.fromkeys(switches, f"{_UNSEEN}/{zone}" if zone else _UNSEEN))
 
     def fabric(self, blocks_are_nvlink: bool) -> Fabric:
         """The finished fabric. `blocks_are_nvlink` says that this kind of description means NVLink domains by them."""
@@ -30,7 +39,10 @@ class Tiers:
         for hosts in self.blocks.values():
             placed.update(hosts)
         return Fabric(
-            switches=tuple(Switch(id=name) for name in sorted(self.switches, key=natural_order)),
+            switches=tuple(
+                Switch(id=name, unseen_above=self.unseen_above.get(name))
+                for name in sorted(self.switches, key=natural_order)
+            ),
             cables=tuple(Cable(a=lower, b=upper) for lower, upper in sorted(self.cables)),
             ports=tuple(Port(switch=switch, host=host) for switch, host in self.ports),
             blocks=tuple(

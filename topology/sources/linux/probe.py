@@ -31,6 +31,7 @@ def probe_linux(system: System, origin: str, known_gpus: Mapping[str, str]) -> t
         "name": identity.get("name"),
         "address": identity.get("address"),
         "boot_id": system.read("/proc/sys/kernel/random/boot_id") or None,
+        "instance_id": values.instance_id(system.read("/sys/class/dmi/id/board_asset_tag")),
         "memory_bytes": values.size_bytes(_find(system, "/proc/meminfo", _MEMORY_TOTAL), "kB"),
         "virtual_machine": virtual_machine,
     }
