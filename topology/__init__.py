@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from topology.cluster.assumptions import assume
+    from topology.cluster.gather.over_ray import gather_ray
     from topology.cluster.gather.running import gather
     from topology.cluster.merge import merge
+    from topology.cluster.reading import read_cluster
     from topology.cluster.synthesis import multiply, synthesize
     from topology.cost.collectives import CollectiveCost, collective_cost, collective_time_us
     from topology.cost.collectives.calibration import calibrate
@@ -42,8 +44,10 @@ if TYPE_CHECKING:
     from topology.sources.fabric import read_fabric
 
 _MODULES = {
+    "cluster.gather.over_ray": "gather_ray",
     "cluster.gather.running": "gather",
     "cluster.merge": "merge",
+    "cluster.reading": "read_cluster",
     "cluster.synthesis": "multiply synthesize",
     "cost.collectives": "CollectiveCost collective_cost collective_time_us",
     "cost.collectives.calibration": "calibrate",
@@ -117,6 +121,7 @@ __all__ = [
     "diff",
     "discover",
     "gather",
+    "gather_ray",
     "limits",
     "load",
     "matmul_cost",
@@ -128,6 +133,7 @@ __all__ = [
     "place",
     "prune_configs_by",
     "read",
+    "read_cluster",
     "read_fabric",
     "save",
     "select",

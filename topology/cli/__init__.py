@@ -17,7 +17,8 @@ from topology.model.errors import IncompleteError, TopologyError, TopologyWarnin
 COMMANDS = {
     "detect": "describe this machine, or the whole job that it is a rank of",
     "capture": "record all that detection reads, to replay elsewhere",
-    "merge": "join documents into one",
+    "collector": "print a shell script that collects evidence from hosts that lack gputopo",
+    "merge": "join documents, or the evidence of many hosts, into one",
     "select": "take a part of a cluster: some hosts, all but some, or the healthy ones",
     "synth": "describe a cluster that you do not own yet",
     "show": "summarise a machine or a cluster",
@@ -68,6 +69,18 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _command_first(arguments: Sequence[str] | None) -> list[str]:
+    """The command line, of this process by default, starting with the command.
+
+    DeepSpeed's launcher and torch's old one put a local rank before all of a program's own arguments.
+    """
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if len(words) < 2 or not words[0].startswith(("--local_rank=", "--local-rank=")):
+        return words
+    flag, command, *rest = words
+    return [command, flag, *rest] if command in ("detect", "bind") else [command, *rest]
+
+
 def _parse(words: list[str]) -> argparse.Namespace:
     command = words[0] if words else None
     rest: list[str] = []
@@ -96,7 +109,7 @@ def _warnings_as_messages() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+    args = _parse(_command_first(arguments))
     try:
         with _warnings_as_messages():
             status: int | None = args.run(args)
@@ -129,7 +142,7 @@ def _report_bug() -> int:
 
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
     """The process's entry point."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    arguments = _command_first(arguments)
     if arguments and arguments[0] == "detect":
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it

@@ -4,10 +4,11 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from topology.cli.messages import with_progress
 from topology.model.document import Topology, assemble, require_complete
 from topology.model.errors import TopologyError, warn
 from topology.model.files import is_stream, read_file, write_file
@@ -19,6 +20,7 @@ from topology.model.storage import MAX_DOCUMENT_BYTES, chunks, is_document, load
 if TYPE_CHECKING:
     from topology.model.fabric import Fabric
 
+_T = TypeVar("_T")
 _MOST_PROBLEMS_SHOWN = 5
 _INCOMPLETE_STATUS = 3
 
@@ -29,7 +31,7 @@ def add_file(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="a document, or evidence about one host; - is standard input (default: this machine)",
+        help="a document, or evidence about one host or many; - is standard input (default: this machine)",
     )
     add_assume(parser)
 
@@ -97,22 +99,28 @@ def fabric(args: argparse.Namespace) -> "Fabric | None":
     return read_fabric(*args.fabric)
 
 
+def reading_progress(items: Sequence[_T]) -> Iterator[_T]:
+    """The items, with a count on a terminal of how many have been read."""
+    return with_progress(items, "reading")
+
+
 def open_files(paths: Sequence[str]) -> Topology:
-    """Open a document, or the evidence about one host. With no path, detect this machine."""
+    """Open a document, or the evidence about one host or many. With no path, detect this machine."""
+    if not paths:
+        from topology.host.detection import discover
+
+        return discover()
     content = None
     if len(paths) == 1 and not os.path.isdir(paths[0]):
         content = read_file(paths[0], MAX_DOCUMENT_BYTES)  # read once, since it may be a pipe
         if is_document(content):
             return loads(content, paths[0])
 
-    from topology.host import detection  # only now, since a document needs none of the readers
+    # Only now, since a document needs none of the readers.
+    from topology.cluster.reading import host_or_cluster
+    from topology.evidence.pieces import Piece
 
-    if content is not None:
-        source = "standard input" if paths[0] == "-" else paths[0]
-        return assemble([detection.view_in(content, source).host])
-    if paths:
-        return detection.read(*paths)
-    return detection.discover()
+    return host_or_cluster([Piece.named(path, content) for path in paths], reading_progress)
 
 
 def subject(args: argparse.Namespace) -> Topology:

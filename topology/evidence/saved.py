@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from topology.evidence import machine
+from topology.evidence.collector_text import collector_outputs
 from topology.evidence.readers import all_readers, why_unread
 from topology.evidence.unread import unread_parts
 from topology.model.encoding import EncodingError
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
+from topology.model.host import Problem
 from topology.model.names import name_some, natural_order
 from topology.model.storage import is_document
 from topology.sources.facts import Facts
 from topology.sources.text import texts
 from topology.system import capture
-from topology.system.archive import is_archive, unpack
+from topology.system.archive import Archive, is_archive, unpack
+from topology.system.collected import Collected
 from topology.system.interface import System
 from topology.system.tree import FolderTree, MemoryTree
 
@@ -33,12 +36,33 @@ _T = TypeVar("_T")
 class Evidence:
     """The facts gathered so far from saved files about one host.
 
-    `environment` has the variables that a capture recorded. `skipped` says why each file that gave nothing did not.
+    Attributes:
+        environment: The variables that a capture or the collector recorded.
+        skipped: Why each file that gave nothing did not.
+        is_known_whole: Whether it has an output of the collector, which proves that it was not cut off.
     """
 
     facts: list[Facts] = field(default_factory=list)
     environment: dict[str, str] | None = None
     skipped: list[str] = field(default_factory=list)
+    is_known_whole: bool = False
+
+    @property
+    def describes_hardware(self) -> bool:
+        """Whether it says anything of a CPU, a GPU or a NIC."""
+        return any(_describes_something(facts) for facts in self.facts)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """What the tools say did not answer."""
+        return [problem for facts in self.facts for problem in facts.problems]
+
+    def include(self, other: "Evidence") -> None:
+        """Add all that another has gathered."""
+        self.facts += other.facts
+        self.skipped += other.skipped
+        if other.environment is not None:
+            self.environment = other.environment
 
     def add_path(self, path: FilePath) -> None:
         """Read a file, standard input ("-"), a copy of /sys and /proc, or a folder of files."""
@@ -46,7 +70,7 @@ class Evidence:
             self.add(read_file(path, MAX_FILE_BYTES), "standard input")
         elif not os.path.isdir(path):
             self.add(read_file(path, MAX_FILE_BYTES), str(path))
-        elif any(os.path.isdir(os.path.join(path, top)) for top in ("sys", "proc")):
+        elif is_system_copy(path):
             self._add_system(FolderTree(os.fspath(path)), str(path))
         else:
             names = list(_files_below(os.fspath(path)))
@@ -63,8 +87,8 @@ class Evidence:
         if len(content) > MAX_FILE_BYTES:
             raise TopologyError(f"{origin}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         if is_archive(content):
-            self._add_archive(content, origin)
-        elif _CAPTURE_MARK in content[:_CAPTURE_MARK_WITHIN_BYTES]:
+            self.add_unpacked(unpack(content, origin), origin)
+        elif is_capture(content):
             recorded = capture.parse_capture(content, origin)
             self.environment = recorded.environment
             self._add_system(capture.Replay(recorded), origin)
@@ -76,16 +100,16 @@ class Evidence:
             self.skipped.append(f"{origin}: a gputopo document, not evidence")
         else:
             try:
-                self._add_text(content, origin)
+                self._add_output(content, origin)
             except EncodingError as error:
                 if not nested:
                     raise
                 self.skipped.append(str(error))
 
-    def _add_archive(self, content: bytes, origin: str) -> None:
+    def add_unpacked(self, archive: Archive, origin: str) -> None:
         """Read an archive as a copy of /sys and /proc if it holds one, or else file by file."""
-        files, links = unpack(content, origin)
-        root = _system_root(files)
+        files, links = archive
+        root = system_root(files)
         if root is not None:
             self._add_system(MemoryTree(_below(root, files), _below(root, links)), origin)
             return
@@ -105,7 +129,24 @@ class Evidence:
                 raise
             raise TopologyError(f"{origin}: the capture holds an answer of the wrong shape ({error})") from None
 
-    def _add_text(self, content: bytes, origin: str) -> None:
+    def _add_output(self, content: bytes, origin: str) -> None:
+        """Read the output of the collector, of other tools, or of both."""
+        outputs, around = collector_outputs(content, origin)
+        if not outputs:
+            self._add_text(content, origin)
+            return
+        for output in outputs:
+            system = Collected(output, origin)
+            self.environment = system.environment()
+            self._add_system(system, origin)
+        self.is_known_whole = True
+        if around.strip():
+            others = Evidence()
+            others._add_text(around, origin)
+            if others.facts:  # or else it is a login's banner, of which nobody needs telling
+                self.include(others)
+
+    def _add_text(self, content: bytes | str, origin: str) -> None:
         """Offer a text to every reader. It may hold the output of several tools, but of one host only."""
         streams = texts(content, origin)
         readers = all_readers()
@@ -120,7 +161,7 @@ class Evidence:
                 hosts.add(text.host)
         if len(hosts) > 1:
             names = name_some(sorted(hosts, key=natural_order))
-            raise TopologyError(f"{origin}: holds the output of {names}; merge a file for each host")
+            raise TopologyError(f"{origin}: holds the output of {names}; `merge` and `read_cluster` take many hosts")
         self.facts += found
         if found:
             self.skipped += unread[:_MAX_PARTS_SHOWN]
@@ -131,13 +172,16 @@ class Evidence:
 
     def check(self) -> None:
         """Refuse evidence that describes nothing, and otherwise warn of what was skipped."""
-        if not any(_describes_something(facts) for facts in self.facts):
-            raise TopologyError("; ".join(self._why_empty()[:_MAX_CAUSES_SHOWN]))
+        if not self.describes_hardware:
+            raise TopologyError(self.why_empty())
         for cause in self.skipped:
             warn(f"skipped {cause}")
 
-    def _why_empty(self) -> list[str]:
+    def why_empty(self) -> str:
         """The most telling causes that there are for having found no hardware."""
+        return "; ".join(self._causes()[:_MAX_CAUSES_SHOWN])
+
+    def _causes(self) -> list[str]:
         problems = []
         for facts in self.facts:
             for problem in facts.problems:
@@ -155,7 +199,17 @@ def _describes_something(facts: Facts) -> bool:
     return bool(facts.gpus or facts.nics or facts.other_accelerators or any(facts.cpu.values()))
 
 
-def _system_root(files: Mapping[str, bytes]) -> str | None:
+def is_capture(content: bytes) -> bool:
+    """Whether a file starts as the one inside a capture does."""
+    return _CAPTURE_MARK in content[:_CAPTURE_MARK_WITHIN_BYTES]
+
+
+def is_system_copy(folder: FilePath) -> bool:
+    """Whether a folder holds a copy of /sys or /proc."""
+    return any(os.path.isdir(os.path.join(folder, top)) for top in ("sys", "proc"))
+
+
+def system_root(files: Mapping[str, bytes]) -> str | None:
     """Where an archive holds sys/ or proc/: "" for its top, the path of a folder at its top, or None."""
     top_folders = sorted({"/" + name.split("/")[1] for name in files})
     for root in ["", *top_folders[:MAX_FILES]]:

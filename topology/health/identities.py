@@ -20,6 +20,7 @@ class _Wording(NamedTuple):
 _WORDINGS = {
     "gpu": _Wording("gpu-lost", "jobs that need it fail", advice=""),  # the advice is its vendor's
     "driver": _Wording("driver", "its GPUs cannot be used or checked", "reload the driver, or reboot after an upgrade"),
+    "host": _Wording("host-failed", "it cannot be checked, or only in part", "see that it is up, and collect again"),
     "ranks": _Wording("ranks-missing", "their hosts are not checked", "read those ranks' logs, and run detect again"),
 }
 _MOST_HOSTS_NAMED = 6

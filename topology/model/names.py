@@ -25,6 +25,11 @@ def short_name(name: str) -> str:
     return name.partition(".")[0].lower()
 
 
+def has_digit(name: str) -> bool:
+    """Whether a name has a number in it, as nearly every host of a cluster has."""
+    return _DIGITS.search(name) is not None
+
+
 def name_some(names: Sequence[str], most: int = 5) -> str:
     """The first few names and a count of the rest, short enough for a message."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

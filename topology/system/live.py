@@ -36,6 +36,26 @@ def _launchers_address() -> str | None:
     return None
 
 
+def variable_names() -> list[str]:
+    """The names of the variables that bear on detection."""
+    names = {"GPUTOPO_HOSTNAME", TOPOLOGY_FILE_VARIABLE}
+    for vendor in known_vendors():
+        names.update(vendor.variables())
+    return sorted(names)
+
+
+def routed_interfaces(table: str) -> list[str]:
+    """The interface of each route in /proc/net/route, with those of default routes first."""
+    default = []
+    others = []
+    for interface, destination in re.findall(r"(?m)^(\S+)[ \t]+([0-9A-F]{8})\b", table):
+        if destination == _DEFAULT_DESTINATION:
+            default.append(interface)
+        else:
+            others.append(interface)
+    return default + others
+
+
 def _read_file(path: str) -> str | None:
     try:
         with open(path, "rb", buffering=0) as file:
@@ -129,10 +149,7 @@ class LiveSystem:
 
     def environment(self) -> dict[str, str]:
         """The variables that bear on detection. No others are read, so a capture can hold no others."""
-        names = {"GPUTOPO_HOSTNAME", TOPOLOGY_FILE_VARIABLE}
-        for vendor in known_vendors():
-            names.update(vendor.variables())
-        return {name: os.environ[name] for name in sorted(names) if name in os.environ}
+        return {name: os.environ[name] for name in variable_names() if name in os.environ}
 
     def identity(self) -> dict[str, str]:
         address = _launchers_address() or self._address()
@@ -141,23 +158,10 @@ class LiveSystem:
 
     def _address(self) -> str | None:
         """The IPv4 address of the default route's interface, asked of the kernel: a name lookup could hang."""
-        for interface in self._routed_interfaces():
+        for interface in routed_interfaces(self.read("/proc/net/route") or ""):
             import fcntl
 
             with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unconnected:
                 reply = fcntl.ioctl(unconnected, _SIOCGIFADDR, struct.pack("256s", interface.encode()))
                 return socket.inet_ntoa(reply[_ADDRESS_IN_IFREQ])
         return None
-
-    def _routed_interfaces(self) -> list[str]:
-        """The interface of each route, with those of default routes first."""
-        default = []
-        others = []
-        table = self.read("/proc/net/route") or ""
-        for line in table.splitlines()[1:]:
-            interface, destination = line.split()[:2]
-            if destination == _DEFAULT_DESTINATION:
-                default.append(interface)
-            else:
-                others.append(interface)
-        return default + others

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from topology.sources.facts import Facts, GpuFacts, Pair
     from topology.sources.text import Text
     from topology.system.interface import System
+    from topology.system.wanted import Wanted
     from topology.vendors.health import HealthRules
     from topology.vendors.reading import Readers
     from topology.vendors.wiring import Wire
@@ -111,6 +112,7 @@ class Vendor(VendorFacts):
         gpu_addresses: The PCI addresses that its driver calls GPUs, whatever their class.
         probe: Asks a machine about its GPUs. It also gets the machine's name in messages, and whether the PCI bus
             shows one of its GPUs, which is None where there is no bus to look at.
+        wanted: Gives its rows of the collector's table: all that those two may read or run.
         topology_file: Where a virtual machine may have a file in NCCL's format that gives its real PCIe tree.
         readers: Gives its readers of saved evidence.
         wiring: Makes links of what the sources say of its GPUs and their pairs. Without it, the links are exactly
@@ -131,6 +133,7 @@ class Vendor(VendorFacts):
     sources: Sources = field(default_factory=Sources)
     gpu_addresses: "Callable[[System], Iterable[str]] | None" = None
     probe: "Callable[[System, str, bool | None], list[Facts]] | None" = None
+    wanted: "Callable[[], Sequence[Wanted]] | None" = None
     topology_file: str | None = None
     readers: "Callable[[], Readers] | None" = None
     wiring: "Callable[[Sequence[GpuFacts], Sequence[Pair]], list[Wire]] | None" = None

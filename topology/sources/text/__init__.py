@@ -19,7 +19,7 @@ def texts(content: bytes | str, origin: str) -> list[Text]:
     return found
 
 
-def configuration(content: bytes, origin: str) -> Text:
+def configuration(content: bytes | str, origin: str, host: str | None = None) -> Text:
     """A configuration file as plain text. In these, "#" starts a comment, and "key:" is no launcher's label."""
     lines = cleaning.split_lines(content, origin, MAX_FABRIC_LINES)
-    return Text(origin, [cleaning.without_markup(line, cleaning.QUOTE) for line in lines])
+    return Text(origin, [cleaning.without_markup(line, cleaning.QUOTE) for line in lines], host)

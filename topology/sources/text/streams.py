@@ -37,6 +37,11 @@ def split_streams(lines: list[Line]) -> dict[Label | None, list[Line]]:
     return streams
 
 
+def is_process_label(name: str) -> bool:
+    """Whether a label is the number of a process, such as "3" or "rank3", and so no host's name."""
+    return _PROCESS_NUMBER.fullmatch(name) is not None
+
+
 def _name_in(match: re.Match[str]) -> str:
     return match[match.lastindex or 0]  # the group of whichever form matched
 
@@ -54,6 +59,6 @@ def _is_label(name: str, uses: Counter[str], line_count: int) -> bool:
 def _host_in(match: re.Match[str]) -> str | None:
     """pdsh and clush write a host's name and a colon; launchers write a process's number, or use brackets."""
     name = match["before_colon"]
-    if name and re.search("[0-9]", name) and not _PROCESS_NUMBER.fullmatch(name):
+    if name and re.search("[0-9]", name) and not is_process_label(name):
         return name
     return None

@@ -40,6 +40,7 @@ AMD = Vendor(
     sources=_SOURCES,
     gpu_addresses=deferred(f"{__name__}.kfd:gpu_addresses"),
     probe=deferred(f"{__name__}.probe:probe"),
+    wanted=deferred(f"{__name__}.wanted:wanted"),
     readers=deferred(f"{__name__}.readers:readers"),
     wiring=deferred(f"{__name__}.wiring:wires"),
     runtime=hip.HIP,

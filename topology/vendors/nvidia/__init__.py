@@ -69,6 +69,7 @@ NVIDIA = Vendor(
     sources=_SOURCES,
     gpu_addresses=deferred(f"{__name__}.probe:gpu_addresses"),
     probe=deferred(f"{__name__}.probe:probe"),
+    wanted=deferred(f"{__name__}.wanted:wanted"),
     topology_file="/var/run/nvidia-topologyd/virtualTopology.xml",
     readers=deferred(f"{__name__}.readers:readers"),
     wiring=deferred(f"{__name__}.wiring:wires"),

@@ -1,0 +1,28 @@
+"""All that AMD's probe may ask, for the collector to fetch."""
+
+from topology.system.wanted import Command, Files, Listings, Wanted
+
+_NODES = "/sys/class/kfd/kfd/topology/nodes"
+_VERSIONS = (
+    "version version-dev version-hip-libraries version-hiprt version-hiprt-devel version-hip-sdk version-libs "
+    "version-utils"
+)
+_FROM_THE_GPU = "pp_dpm_sclk pp_dpm_mclk current_compute_partition current_memory_partition"
+
+
+def wanted() -> tuple[Wanted, ...]:
+    """AMD's rows of the collector's table."""
+    return (
+        Listings(_NODES),
+        Files(f"{_NODES}/*", "properties"),
+        Listings(f"{_NODES}/*/*"),
+        Files(f"{_NODES}/*/*/*", "properties", without="^(sibling_map|processor_id_low|cache_line|association)"),
+        Files("/sys/bus/pci/devices/*", "product_name vbios_version"),
+        Files("/sys/bus/pci/devices/*", _FROM_THE_GPU, asks_device=True),
+        Files("/sys/module/amdgpu", "version"),
+        Files("${ROCM_PATH:-/opt/rocm}/.info", _VERSIONS),
+        Command("rocminfo"),
+        Command("amd-smi static --json"),
+        Command("amd-smi topology"),
+        Command("rocm-smi --showbus --showvbios --showclocks --showclkfrq"),
+    )
