@@ -172,7 +172,7 @@ def test_host_lists_keep_their_padding():
 
 
 @pytest.mark.full
-def test_the_real_ibnetdiscover_on_a_simulated_fabric(tmp_path, jobs):
+def test_the_real_ibnetdiscover_and_iblinkinfo_on_a_simulated_fabric(tmp_path, jobs):
     rate = "\t# lid 0 4xEDR\n"
     hosts = [f'"node{n} nic0"' for n in range(4)]
     net = 'Switch 4 "spine"\n' + "".join(f'[{n + 1}] "leaf{n // 2}"[{3 + n % 2}]{rate}' for n in range(4))
@@ -182,10 +182,18 @@ def test_the_real_ibnetdiscover_on_a_simulated_fabric(tmp_path, jobs):
     net += "".join(f'\nHca 1 {host}\n[1] "leaf{n // 2}"[{n % 2 + 1}]{rate}' for n, host in enumerate(hosts))
     (tmp_path / "net").write_text(net)
     script = """ibsim -s -n net </dev/null & trap "kill $!" EXIT; sleep 2
-        timeout 20 ibsim-run ibnetdiscover >records && timeout 20 ibsim-run ibnetdiscover -p >ports"""
+        timeout 20 ibsim-run ibnetdiscover >records && timeout 20 ibsim-run ibnetdiscover -p >ports &&
+        timeout 20 ibsim-run iblinkinfo >without-lids &&
+        OSM_CACHE_DIR=. OSM_TMP_DIR=. timeout 60 ibsim-run opensm --once -f osm.log &&
+        timeout 20 ibsim-run iblinkinfo >links && timeout 20 ibsim-run iblinkinfo -l -p >lines &&
+        timeout 20 ibsim-run iblinkinfo --switches-only >switches"""
     (ended,) = jobs.wait(jobs.start(["sh", "-c", script], None, tmp_path))
     assert ended.status == 0, ended.output
-    assert read_fabric(tmp_path / "records") == read_fabric(tmp_path / "ports")
+    whole = read_fabric(tmp_path / "records")
+    for name in ("ports", "without-lids", "links", "lines"):
+        assert read_fabric(tmp_path / name) == whole, name
+    without_guids = tuple(port.replace(guid=None) for port in whole.ports)
+    assert read_fabric(tmp_path / "switches") == whole.replace(ports=without_guids)
     t = merge([synthesize("H100-SXM", hosts=4, gpus_per_host=1)], read_fabric(tmp_path / "records"))
     assert [node[7:] for node in path(t, 0, 3).via if "fabric" in node] == ["leaf0", "spine", "leaf1"]
     assert (path(t, 0, 3).bandwidth_gbyte_s, [cable.count for cable in t.fabric.cables]) == (12.5, [2, 2])

@@ -74,7 +74,7 @@ def _leaves_uplink_gbit_s(t: Topology, oversubscription: float) -> dict[str, flo
 def _sending_ports(t: Topology, fabric: Fabric) -> list[Port]:
     """The ports that load the uplinks. LLDP also shows management ports, and each member of a bond."""
     cabling = t.derive(Cabling)
-    compute_interfaces = set()
+    compute_interfaces: set[str | None] = set()
     for host in t.hosts:
         roles = host.layout.derive(NicChoice).roles
         compute_interfaces.update(

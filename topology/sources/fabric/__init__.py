@@ -1,6 +1,5 @@
 """Descriptions of the network between hosts, known by their content."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 
@@ -13,7 +12,7 @@ from topology.model.names import name_some
 from topology.model.record import first_fault
 from topology.model.storage import collector_paused
 from topology.sources.fabric import aws, gcloud, infiniband, kubernetes, lldp, slurm
-from topology.sources.fabric.files import files_in, texts_in
+from topology.sources.fabric.files import Part, parts_in
 from topology.sources.text import Text
 
 _TOOL_ERROR = re.compile(
@@ -66,63 +65,52 @@ def read_fabric(path: FilePath, *more_paths: FilePath) -> Fabric:
         [('leaf1', 'spine'), ('leaf2', 'spine')]
     """
     with collector_paused():
-        named: list[Text] = []
-        in_folders: list[Text] = []
-        for one in dict.fromkeys((path, *more_paths)):
-            if os.path.isdir(one):
-                for file, host in files_in(one).items():
-                    in_folders += texts_in(file, host)
-            else:
-                named += texts_in(one)
+        parts = [part for one in dict.fromkeys((path, *more_paths)) for part in parts_in(one)]
         try:
-            return _read(named, in_folders)
+            return _read(parts)
         except ValidationError as error:
             raise TopologyError(f"{path}: not a possible fabric: {first_fault(error)}") from None
 
 
-def _read(named: list[Text], in_folders: list[Text]) -> Fabric:
-    """Every file that the user named must be a part of the fabric. A folder may hold other files too."""
-    texts = named + in_folders
+def _read(parts: list[Part]) -> Fabric:
+    texts = [part.text for part in parts]
     for read_parts in READERS_OF_PARTS:
         if fabric := read_parts(texts):
-            _account_for_unused(named, in_folders)
+            _account_for_unused(parts)
             return fabric
-    if len({text.origin for text in texts}) > 1:
-        cause = "a document has one fabric, and only descriptions in JSON can be in several files"
-        raise _error_message_in(texts) or TopologyError(f"{name_some([text.origin for text in texts])}: {cause}")
+    if len(texts) > 1:
+        cause = "a document has one fabric, and only a description in JSON can be in several files"
+        raise _known_mistake(texts) or TopologyError(f"{name_some([text.origin for text in texts])}: {cause}")
     for read in READERS:
         if fabric := read(texts[0]):
             return fabric
-    raise _error_message_in(texts) or TopologyError(f"{texts[0].origin}: {_KINDS}")
+    raise _known_mistake(texts) or TopologyError(f"{texts[0].origin}: {_KINDS}")
 
 
-def _account_for_unused(named: list[Text], in_folders: list[Text]) -> None:
-    """Refuse a named file that gave nothing, and warn of the hosts and the folders' files that gave nothing."""
-    used = [text for text in (*named, *in_folders) if text.parsed]
-    used_files = {text.origin for text in used}
-    for text in named:
-        if text.origin not in used_files:
-            cause = f"not of the same kind as {used[0].origin}; a document has one fabric"
-            raise _error_message_in([text]) or TopologyError(f"{text.origin}: {cause}")
-
+def _account_for_unused(parts: list[Part]) -> None:
+    """Refuse a named file that gave nothing, and warn of the other parts that did, unless their host is known."""
+    used = [part.text for part in parts if part.text.parsed]
     used_hosts = {text.host for text in used if text.host}
     unused = []
-    for text in (*named, *in_folders):
-        if text.parsed or text.host in used_hosts:
-            continue
-        if text.origin not in used_files:
-            unused.append(text.origin)
-        elif text.host:
-            unused.append(text.host)
+    for text, is_required in parts:
+        if is_required and not text.parsed:
+            cause = f"not of the same kind as {used[0].origin}; a document has one fabric"
+            raise _known_mistake([text]) or TopologyError(f"{text.origin}: {cause}")
+        if not text.parsed and text.host not in used_hosts:
+            unused.append(text)
     if unused:
-        warn(f"no part of the fabric came from {name_some(unused)}")
+        mistake = _known_mistake(unused)
+        example = f"; {mistake}" if mistake else ""
+        warn(f"no part of the fabric came from {name_some([text.origin for text in unused])}{example}")
 
 
-def _error_message_in(texts: Sequence[Text]) -> TopologyError | None:
+def _known_mistake(texts: Sequence[Text]) -> TopologyError | None:
     """The error for texts that hold a tool's complaint, or its output in a format that is not read."""
     for text in texts:
         if _LLDP_AS_TEXT.search(text.whole):
             return TopologyError(f"{text.origin}: run lldpctl with `-f json`")
+        if '"lldp"' in text.whole:
+            return TopologyError(f"{text.origin}: lldpctl's JSON is cut off, or has labels that are no hosts' names")
         for line in text.lines:
             if _TOOL_ERROR.search(line.text):
                 return text.error(line, f"holds an error message, not a fabric: {line.text.strip()[:200]}")

@@ -18,7 +18,7 @@ _TIERS = ("cluster", "block", "subblock")  # widest first. Below them is the "ho
 
 def read_instances(texts: Sequence[Text]) -> Fabric | None:
     """The fabric that these descriptions of instances give together; None if there is no such description."""
-    documents = []
+    documents: list[tuple[str, Any]] = []
     for text in texts:
         if _MARK.search(text.whole):
             documents += _yaml_documents(text) if _YAML_MARK.search(text.whole) else text.json(r"\w+")

@@ -3,6 +3,7 @@
 A host sees only the switch at the end of each cable. What joins those switches is not known.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from topology.sources.fabric.tiers import Tiers
 from topology.sources.text import Text
 
 _HOW_TO_COLLECT = "save each host's output as HOST.json in one folder, or collect it with pdsh or clush"
+_START = re.compile(r'(?m)^[ \t]*\{\s*"lldp" *:')
 _FORWARDING = ("Bridge", "Router")
 
 
@@ -59,20 +61,37 @@ def read_neighbours(texts: Sequence[Text]) -> Fabric | None:
 def _heard_by_host(texts: Sequence[Text]) -> dict[str, list[_Neighbour]]:
     """Each host's neighbours. A host may have several outputs, as of one interface each."""
     heard: dict[str, list[_Neighbour]] = {}
+    faults = []
     for text in texts:
-        for origin, document in text.json("lldp"):
-            if text.host is None:
-                raise TopologyError(f"{origin}: lldpctl does not say which host it ran on; {_HOW_TO_COLLECT}")
-            try:
-                found = list(_neighbours_in(document))
-            except (KeyError, IndexError, TypeError, AttributeError, ValueError):
-                raise TopologyError(f"{origin}: JSON that is not the list of neighbours that lldpctl prints") from None
+        if not _START.search(text.whole):
+            continue
+        if text.host is None:
+            raise TopologyError(f"{text.origin}: lldpctl does not say which host it ran on; {_HOW_TO_COLLECT}")
+        try:
+            outputs = list(_outputs_in(text))
+        except TopologyError as fault:  # one host that was cut short does not spoil the others
+            faults.append(fault)
+            continue
+        for origin, found in outputs:
             earlier = heard.setdefault(text.host, [])
             if again := {one.interface for one in earlier} & {one.interface for one in found}:
                 cause = f"a second output about {min(again)} of {text.host}"
                 raise TopologyError(f"{origin}: {cause}; if it is another host's, {_HOW_TO_COLLECT}")
             earlier += found
+    if faults and not heard:
+        raise faults[0]
+    if faults:
+        warn(f"left out: {name_some([str(fault) for fault in faults], most=2)}")
     return heard
+
+
+def _outputs_in(text: Text) -> Iterator[tuple[str, list[_Neighbour]]]:
+    """Where each of lldpctl's outputs starts, and the neighbours in it."""
+    for origin, document in text.json("lldp"):
+        try:
+            yield origin, list(_neighbours_in(document))
+        except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+            raise TopologyError(f"{origin}: JSON that is not the list of neighbours that lldpctl prints") from None
 
 
 def _as_list(value: Any) -> list[Any]:
