@@ -227,3 +227,25 @@ def test_a_send_is_judged_by_the_line_rate_and_not_by_the_prediction(write, gbyt
 @pytest.mark.parametrize("op", ["reduce", "gather", "scatter"])
 def test_operations_with_a_root_are_calibrated_too(write, op):
     assert slowdown(calibrate(CLUSTER, write(log(op=op))), op) == 1.5
+
+
+def test_a_log_is_no_timing_of_groups_that_share_links_or_are_uneven(write):
+    t = calibrate(CLUSTER, write(log(ranks=[*range(4), *range(8, 12)])))
+
+    def basis(t, *groups):
+        return collective_cost(t, "all_reduce", 1 << 30, groups=groups).basis
+
+    halves = [*range(4), *range(8, 12)], [*range(4, 8), *range(12, 16)]
+    assert basis(t, *halves) == "measured"  # each half has NICs of its own
+    assert basis(t, [*range(7), 8]) == "derived"
+    one_nic = synthesize("H100-SXM", hosts=2, nics_per_host=1).replace(calibrations=t.calibrations)
+    assert (basis(one_nic, halves[0]), basis(one_nic, *halves)) == ("measured", "derived")
+
+
+def test_a_send_at_line_rate_does_not_make_a_shared_or_a_slower_nic_beat_its_own(write):
+    t = calibrate(CLUSTER, write(log(0.54, [0, 8], op="sendrecv")))
+    slower = synthesize("H100-SXM", hosts=2, nic_gbit_s=100).replace(calibrations=t.calibrations)
+    size = 1 << 30
+    assert size / collective_time_us(t, "sendrecv", size, [0, 8]) / 1000 == pytest.approx(48, rel=0.01)
+    assert 2 * size / topology.transfer_time_us(t, [(0, 8, size), (16, 8, size)]) / 1000 == pytest.approx(1.1 * 50)
+    assert size / collective_cost(slower, "sendrecv", size, [0, 8]).low_us / 1000 == pytest.approx(1.1 * 12.5)

@@ -228,3 +228,22 @@ def test_with_one_gpu_a_host_latency_grows_with_the_logarithm_of_the_hosts(op):
     assert many.time_us < 2.2 * few.time_us
     assert collective_cost(t, op, 1 << 36, range(0, 512, 2)).algorithm == "ring"
     assert collective_cost(t, op, 1024).algorithm == "ring"
+
+
+def test_groups_and_senders_of_one_host_share_its_plain_tcp():
+    t = synthesize("H100-SXM", hosts=2, network="tcp", nic_gbit_s=100)
+    one_pair = bus(t, [0, 8])
+    assert bus(t, groups=[(gpu, 8 + gpu) for gpu in range(8)]) == pytest.approx(one_pair / 8, rel=0.02)
+    assert bus(t, groups=[(0, 8), (1, 2)]) == one_pair
+    assert bus(t, [0, 8, 1, 9], "sendrecv") == pytest.approx(bus(t, [0, 1, 8, 9], "sendrecv") / 2, rel=0.02)
+
+
+def test_each_host_of_a_domain_brings_its_own_plain_tcp():
+    t = synthesize("GB200", hosts=8, nvlink_domain_hosts=4, network="tcp", nic_gbit_s=100)
+    assert bus(t) == pytest.approx(4 * bus(t, [0, 16]), rel=0.02)
+
+
+@pytest.mark.parametrize("op", ["gather", "scatter"])
+def test_a_roots_near_and_far_pieces_share_its_pcie_slot(op):
+    t = synthesize("L40S", hosts=2)
+    assert bus(t, op=op) < t.hosts[0].layout.slot("gpu0").bandwidth_gbyte_s

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.fakes import gputopo
 from tests.support.simulation import Simulation
-from topology import Tile, collective_cost, matmul_cost, save, synthesize
+from topology import Tile, collective_cost, limits, matmul_cost, save, synthesize
 from topology.cost.collectives.operations import OPERATIONS
 
 H100 = synthesize("H100-SXM", hosts=2)
@@ -31,6 +31,12 @@ def test_a_range_holds_its_time_and_is_narrower_for_large_sizes(op, ranks):
 def test_no_range_promises_more_than_the_line_rate():
     cost = collective_cost(H100, "broadcast", 1 << 33, [0, 8])
     assert (1 << 33) / cost.low_us / 1000 == pytest.approx(50)
+
+
+@pytest.mark.parametrize(("gpu", "dtype"), [("A100-SXM-80GB", "fp16"), ("A100-SXM-80GB", "int8"), ("H20", "fp8")])
+def test_nor_more_than_a_gpus_peak(gpu, dtype):
+    cost = matmul_cost(gpu, 16384, 16384, 16384, dtype)
+    assert 2 * 16384**3 / cost.low_us / 1e6 == pytest.approx(limits(gpu).best_tflops(dtype))
 
 
 def test_what_takes_no_time_has_no_range():
@@ -71,6 +77,7 @@ def test_measuring_narrows_the_ranges_of_what_it_timed():
     assert width(collective_cost(measured, "broadcast", 1 << 20)) > 2
     assert width(matmul_cost(measured.gpu(0), *CUBE)) < width(matmul_cost(H100.gpu(0), *CUBE))
     assert width(matmul_cost(measured.gpu(0), *CUBE, "fp8")) > width(matmul_cost(measured.gpu(0), *CUBE))
+    assert width(matmul_cost(measured.gpu(0), 64, 64, 64, batch=512)) > width(matmul_cost(measured.gpu(0), 64, 64, 64))
 
 
 def test_costs_still_unpack_into_six_and_keep_their_ranges_when_pickled():
@@ -88,3 +95,12 @@ def test_the_command_prints_the_range_and_what_was_borrowed(tmp_path):
     as_json = json.loads(gputopo("cost", "--gpu=A40", "--matmul=64x64x64", "--batch=512", "--json").stdout)
     batched = matmul_cost("A40", 64, 64, 64, batch=512)
     assert (as_json["low_us"], as_json["borrowed"]) == (batched.low_us, list(batched.borrowed))
+
+
+def test_the_range_of_a_very_long_time_stays_on_its_line(tmp_path):
+    save(synthesize("H100-SXM", hosts=2, nics_per_host=1, nic_gbit_s=0.05), tmp_path / "c.json")
+    assert len(gputopo("cost", tmp_path / "c.json", "--size=8G").stdout.splitlines()) == 4
+
+
+def test_a_size_is_not_silently_dropped_from_a_matmul():
+    assert "--size goes with" in gputopo("cost", "--gpu=A40", "--matmul=8x8x8", "--size=1G").stderr

@@ -1,4 +1,5 @@
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from tests.support.clusters import with_nic_rate
 from tests.support.machines import MIG
 from tests.support.simulation import Simulation
 from tests.support.sysfs import hgx
-from topology import MissingFigureError, TopologyError, collective_time_us, synthesize, transfer_time_us
+from topology import MissingFigureError, TopologyError, collective_time_us, load, synthesize, transfer_time_us
 
 GIB = 1 << 30
 SLOW = synthesize("H100-SXM", hosts=4, nic_gbit_s=100)
@@ -103,3 +104,17 @@ def test_bad_flows_are_refused(flows):
 def test_an_unknown_rate_names_its_assumption():
     with pytest.raises(MissingFigureError, match="--assume nic_gbit_s"):
         transfer_time_us(synthesize("H100-SXM", hosts=2, nics_per_host=0), [(0, 8, 1)])
+
+
+def test_flows_share_their_hosts_plain_tcp_whichever_nics_they_take():
+    t = synthesize("H100-SXM", hosts=4, network="tcp", nic_gbit_s=100)
+    assert times_as_long(t, [(0, 8), (1, 17), (2, 26)]) == 3
+    assert times_as_long(t, [(0, 8), (9, 17), (1, 2)]) == 1
+    even = [(a, b, GIB / 32) for a, b in permutations(range(32), 2)]
+    assert transfer_time_us(t, even) == pytest.approx(collective_time_us(t, "all_to_all", GIB), rel=0.05)
+
+
+def test_the_order_of_the_flows_does_not_matter():
+    t = load(Path(__file__).parents[2] / "examples/measured.json")
+    flows = [(a, b, (1 + a) << 20) for a, b in permutations(range(8), 2)]
+    assert transfer_time_us(t, flows) == transfer_time_us(t, reversed(flows))

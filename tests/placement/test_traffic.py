@@ -157,3 +157,9 @@ def test_the_command_takes_operations_counts_and_spans(tmp_path):
         ("edp+ep", 2048),
     ]
     assert [run(bad).returncode for bad in ("ep", "ep=fast", "ep=1G,ep=2G", "ep=shuffle:1G", "ep=1G")] == [2] * 5
+
+
+def test_megatrons_names_for_the_experts_axes_are_known():
+    placement = place(CLUSTER, {"expt_tp": 2, "ep": 4, "expt_dp": 4})
+    assert [axis.op for axis in placement.axes] == ["all_reduce", "all_to_all", "all_reduce"]
+    assert placement.axes[0].size_bytes > placement.axes[1].size_bytes > placement.axes[2].size_bytes

@@ -16,6 +16,7 @@ from topology.render.plain import figure
 
 _SWEEP = [1 << power for power in range(10, 34)]  # 1K to 8G
 _SWEEP_COLUMNS = ("size (B)", "time (us)", "range (us)", "algbw (GB/s)", "busbw (GB/s)", "algorithm")
+_MINUTE_US = 60e6
 _BASES = {"derived": "predicted from the links", "measured": "predicted, and corrected by measurements"}
 
 
@@ -44,6 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Run the command, and return its exit status."""
     if args.matmul:
+        if args.size:
+            raise TopologyError("--size goes with a collective; --matmul takes the shape itself")
         return _matmul(args)
     if args.gpu or args.tile or args.batch != 1:
         raise TopologyError("--gpu, --batch and --tile go with --matmul; `synth --gpu` makes a cluster for collectives")
@@ -75,9 +78,7 @@ def _print_sweep(op: str, groups: Sequence[Sequence[int]], cost_by_size: Mapping
         algbw, busbw = (
             f"{rate:.2f}" if rate >= 0.1 else f"{rate:.2g}" for rate in (cost.algorithm_gbyte_s, cost.bus_gbyte_s)
         )
-        rows.append(
-            (size, f"{cost.time_us:.1f}", f"{cost.low_us:.0f}-{cost.high_us:.0f}", algbw, busbw, cost.algorithm)
-        )
+        rows.append((size, f"{cost.time_us:.1f}", _range(cost), algbw, busbw, cost.algorithm))
 
     out = terminal.console()
     out.print(terminal.text(f"# {title}; {_BASES[largest.basis]}"))
@@ -86,6 +87,12 @@ def _print_sweep(op: str, groups: Sequence[Sequence[int]], cost_by_size: Mapping
         out.print(terminal.text(f"# bound by {largest.link}"))
     for words in dict.fromkeys(words for cost in cost_by_size.values() for words in cost.borrowed):
         out.print(terminal.text(f"# borrowed: {words}"))
+
+
+def _range(cost: CollectiveCost) -> str:
+    """Whole microseconds, but powers of ten from a minute on, so that the table still fits a terminal."""
+    style = ".0f" if cost.high_us < _MINUTE_US else ".1e"
+    return f"{cost.low_us:{style}}-{cost.high_us:{style}}"
 
 
 def _fields(cost: CollectiveCost | MatmulCost) -> dict[str, object]:

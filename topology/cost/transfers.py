@@ -1,11 +1,11 @@
 """The time of one-way sends that run at once: a pipeline's activations, a KV cache, or skewed experts' tokens."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Real
 
+from topology.cost.amounts import checked_amount
 from topology.cost.collectives.flows import Flow, Flows
 from topology.cost.collectives.loads import Loads
 from topology.cost.collectives.operations import SENDRECV
@@ -27,12 +27,14 @@ class _AlikeFlows:
         size_bytes: The bytes of one flow.
         busy_us: How long a link on its way takes for all that crosses it, at the link's full rate.
         peers: How many such flows its sender or its receiver has.
+        host_bytes: All that its sender's host sends over the network, or that its receiver's host receives.
     """
 
     pair: Pair
     size_bytes: float = 0.0
     busy_us: float = 0.0
     peers: int = 1
+    host_bytes: float = 0.0
 
 
 def transfer_time_us(t: Topology, flows: Iterable[tuple[int, int, float]]) -> float:
@@ -41,7 +43,7 @@ def transfer_time_us(t: Topology, flows: Iterable[tuple[int, int, float]]) -> fl
     Args:
         t: The cluster.
         flows: Each send's source rank, target rank and bytes. Sends of one pair add up. One of no bytes, or from a
-            rank to itself, takes no time, so a whole traffic matrix can be given as it is.
+            rank to itself, takes no time, so every entry of a traffic matrix can be listed.
 
     Returns:
         The time until the last one ends, in microseconds; 0 if nothing is sent.
@@ -73,16 +75,15 @@ def _bytes_by_pair(t: Topology, flows: Iterable[tuple[int, int, float]]) -> dict
             source, target, size_bytes = flow
         except (TypeError, ValueError):
             raise TopologyError(f"a flow is (source rank, target rank, bytes), not {flow!r}") from None
-        if not isinstance(size_bytes, Real) or not 0 <= size_bytes < math.inf:
-            raise TopologyError(f"a flow's size must be a number of bytes, not {size_bytes!r}")
+        size_bytes = checked_amount(size_bytes, "a flow's size")
         pair = rank_index(t, source), rank_index(t, target)
         if size_bytes and pair[0] != pair[1]:
-            sizes[pair] = sizes.get(pair, 0.0) + float(size_bytes)
+            sizes[pair] = sizes.get(pair, 0.0) + size_bytes
     return sizes
 
 
 def _by_kind(t: Topology, sizes: dict[Pair, float]) -> Iterable[_AlikeFlows]:
-    flows: dict[Pair, Flow] = {pair: t.derive(Flows).between(*pair) for pair in sizes}
+    flows: dict[Pair, Flow] = {pair: t.derive(Flows).between(*pair) for pair in sorted(sizes)}
     carried: Loads = {}
     sent: Counter[tuple[int, bool]] = Counter()
     received: Counter[tuple[int, bool]] = Counter()
@@ -91,6 +92,7 @@ def _by_kind(t: Topology, sizes: dict[Pair, float]) -> Iterable[_AlikeFlows]:
             carried[resource] = carried.get(resource, 0.0) + load * sizes[source, target]
         sent[source, flow.networked] += 1
         received[target, flow.networked] += 1
+    host_bytes = _busier_hosts_bytes(t, {pair: sizes[pair] for pair, flow in flows.items() if flow.networked})
 
     kinds: dict[object, _AlikeFlows] = {}
     for (source, target), flow in flows.items():
@@ -100,19 +102,34 @@ def _by_kind(t: Topology, sizes: dict[Pair, float]) -> Iterable[_AlikeFlows]:
         alike.size_bytes = max(alike.size_bytes, sizes[source, target])
         alike.busy_us = max(alike.busy_us, *(carried[resource] / resource.gbyte_s / 1000 for resource in flow.loads))
         alike.peers = max(alike.peers, sent[source, flow.networked], received[target, flow.networked])
+        alike.host_bytes = max(alike.host_bytes, host_bytes.get((source, target), 0.0))
     return kinds.values()
+
+
+def _busier_hosts_bytes(t: Topology, sizes: dict[Pair, float]) -> dict[Pair, float]:
+    """For each pair, the bytes that leave its source's host or those that reach its target's, whichever are more."""
+    hosts = {(source, target): (t.ranks[source].host, t.ranks[target].host) for source, target in sizes}
+    leaving: defaultdict[str, float] = defaultdict(float)
+    arriving: defaultdict[str, float] = defaultdict(float)
+    for pair, (sender, receiver) in hosts.items():
+        leaving[sender] += sizes[pair]
+        arriving[receiver] += sizes[pair]
+    return {pair: max(leaving[sender], arriving[receiver]) for pair, (sender, receiver) in hosts.items()}
 
 
 def _time_us(t: Topology, alike: _AlikeFlows) -> float:
     """The time of a send between the pair alone, of as many bytes as keep its way busy for as long."""
     (plan,) = plans_of(t, SENDRECV, [alike.pair])
     networked = plan.profile.islands > 1
+    # The links were timed one way, while in a sweep both ends send.
     if plan.profile.backend if networked else plan.profile.timed:
-        plan = plan._replace(correction=None)  # the links were timed one way, while in a sweep both ends send
+        plan = plan._replace(correction=None, most_of_line_rate=math.inf)
     local, net = parameters_of(plan.profile, plan.fit)
     links = net if networked else local
 
     (curve,) = plan.curves
-    size_bytes = max(alike.size_bytes, alike.busy_us / links.sendrecv_efficiency / curve.us_per_byte)
+    in_sockets_us = alike.host_bytes / net.sockets_gbyte_s / 1000  # over plain TCP, flows share their hosts' CPUs
+    busy_us = max(alike.busy_us / links.sendrecv_efficiency, in_sockets_us)
+    size_bytes = max(alike.size_bytes, busy_us / curve.us_per_byte)
     to_all_peers = curve._replace(latency_us=curve.latency_us + (alike.peers - 1) * links.peer_us)
-    return plan._replace(curves=(to_all_peers,)).time_us(size_bytes)
+    return max(plan._replace(curves=(to_all_peers,)).time_us(size_bytes), alike.busy_us / plan.most_of_line_rate)

@@ -17,7 +17,7 @@ class Parallelism(NamedTuple):
 
 _TENSOR = Parallelism(("tp", "tensor"), ALL_REDUCE, within_a_layer=True)
 _EXPERT_TENSOR = Parallelism(("etp",), ALL_REDUCE, within_a_layer=True)
-_EXPERT = Parallelism(("ep", "expert", "experts", "moe"), ALL_TO_ALL, within_a_layer=True)
+_EXPERT = Parallelism(("ep", "expert", "experts", "expt", "moe"), ALL_TO_ALL, within_a_layer=True)
 _FULLY_SHARDED = Parallelism(("fsdp", "hsdp"), ALL_REDUCE, within_a_layer=False)
 _SHARDED = Parallelism(("sharding", "shard", "zero"), ALL_REDUCE, within_a_layer=False)
 _DATA = Parallelism(("dp", "data", "ddp", "replicate", "replica", "batch"), ALL_REDUCE, within_a_layer=False)

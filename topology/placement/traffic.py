@@ -1,11 +1,11 @@
 """What runs on a mesh in one step: as the caller states it, or as the axes' names suggest."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
+from topology.cost.amounts import checked_amount
 from topology.cost.collectives.operations import ALL_REDUCE, Operation, operation_named
 from topology.hardware.fits import constant
 from topology.model.errors import TopologyError, warn
@@ -43,9 +43,8 @@ class Traffic:
 
     def __post_init__(self) -> None:
         operation_named(str(self.op))
-        for name in ("size_bytes", "count"):
-            if not _is_amount(getattr(self, name)):
-                raise TopologyError(f"a Traffic's {name} must be a number from 0 up, not {getattr(self, name)!r}")
+        for name, unit in (("size_bytes", "bytes"), ("count", "calls")):
+            object.__setattr__(self, name, checked_amount(getattr(self, name), f"a Traffic's {name}", unit))
 
 
 class Demand(NamedTuple):
@@ -99,8 +98,9 @@ def demands_of(sizes: Sizes, traffic: StatedTraffic | None) -> list[Demand]:
         for one in stated if isinstance(stated, tuple | list) else [stated]:
             if isinstance(one, Traffic):
                 demands.append(Demand(axes, operation_named(one.op), one.size_bytes, one.count))
-            elif one is stated and _is_amount(one):
-                demands.append(Demand(axes, _guessed_operation(sizes, axes), one))
+            elif one is stated and isinstance(one, Real):
+                size_bytes = checked_amount(one, f"the traffic of {key!r}")
+                demands.append(Demand(axes, _guessed_operation(sizes, axes), size_bytes))
             else:
                 raise TopologyError(f"the traffic of {key!r} must be bytes, a Traffic or a list of those, not {one!r}")
     return demands
@@ -127,7 +127,3 @@ def _guessed_operation(sizes: Sizes, axes: AxisNames) -> Operation:
 
 def _is_axis(name: object, size: int) -> bool:
     return isinstance(name, str) and isinstance(size, Integral) and size > 0
-
-
-def _is_amount(value: object) -> TypeGuard[float]:
-    return isinstance(value, Real) and 0 <= float(value) < math.inf

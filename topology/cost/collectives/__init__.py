@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from topology.cost.amounts import checked_amount
 from topology.cost.collectives.answers import CollectiveCost, cost_of
 from topology.cost.collectives.queries import plans_for_query
 from topology.model.document import Topology
@@ -41,8 +42,8 @@ def collective_time_us(
         >>> in_one_host < topology.collective_time_us(t, "all_reduce", 1 << 30, [0, 8])
         True
     """
-    plans = plans_for_query(t, op, size_bytes, ranks, groups)
-    return max([plan.time_us(size_bytes) for plan in plans])
+    size_bytes = checked_amount(size_bytes, "a size")
+    return max([plan.time_us(size_bytes) for plan in plans_for_query(t, op, ranks, groups)])
 
 
 def collective_cost(
@@ -78,4 +79,5 @@ def collective_cost(
         >>> topology.collective_cost(t, "all_reduce", 1 << 30, groups=[(0, 1), (2, 3)]).algorithm
         'ring'
     """
-    return cost_of(plans_for_query(t, op, size_bytes, ranks, groups), size_bytes)
+    size_bytes = checked_amount(size_bytes, "a size")
+    return cost_of(plans_for_query(t, op, ranks, groups), size_bytes)

@@ -76,11 +76,14 @@ def _pipelined(algorithm: str, latency_us: float, ramp: float, *stages: _Stage) 
     return Curve(algorithm, latency_us, busiest.us_per_byte(), ramp, busiest.limit.link, slowest(line_rates))
 
 
-def _across(profile: GroupProfile, net: Network, moved: float, limit: Limit, efficiency: float) -> list[_Stage]:
-    """The way from an island to the others: its links and, over plain TCP, its CPUs."""
+def _across(
+    profile: GroupProfile, net: Network, moved: float, limit: Limit, efficiency: float, *, of_one_gpu: bool = False
+) -> list[_Stage]:
+    """The way from an island, or from one GPU at its border, to the others: its links and, over plain TCP, its CPUs."""
     if profile.islands == 1:
         return []
-    sockets = Limit(net.sockets_gbyte_s, "the CPU, which copies all of plain TCP's data")
+    share = profile.socket_shares.border if of_one_gpu else profile.socket_shares.island
+    sockets = Limit(net.sockets_gbyte_s * share, "the CPU, which copies all of plain TCP's data")
     return [_Stage(moved, limit, efficiency), _Stage(moved, sockets, 1, is_link=False)]
 
 
@@ -169,7 +172,7 @@ def _to_next_peer(profile: GroupProfile, operation: Operation, local: Local, net
     latency_us = local.direct_us + local.peer_us + _crossing_us(profile, net)
     ramp = net.ramp if profile.islands > 1 else local.ramp
     inside = _Stage(1, profile.next, local.sendrecv_efficiency)
-    across = _across(profile, net, 1, profile.border, net.sendrecv_efficiency)
+    across = _across(profile, net, 1, profile.border, net.sendrecv_efficiency, of_one_gpu=True)
     return _pipelined("direct", latency_us, ramp, inside, *across, *_to_one_peer(profile, net, 1))
 
 

@@ -71,9 +71,9 @@ def cost_of(plans: Sequence[Plan], size_bytes: float) -> CollectiveCost:
 
     borrowed = [] if _was_timed(slowest, size_bytes) else _borrowed(slowest, curve)
     found = _range(slowest, size_bytes, borrowed=bool(borrowed))
-    cost.low_us, cost.high_us = time_us * found.low, time_us * found.high
+    cost.low_us, cost.high_us = max(time_us * found.low, slowest.least_us(size_bytes)), time_us * found.high
     if not slowest.correction and not slowest.profile.timed and not slowest.profile.backend:
-        cost.low_us = max(cost.low_us, size_bytes / 1000 / max(own.at_line_rate.gbyte_s for own in slowest.curves))
+        cost.low_us = max(cost.low_us, size_bytes / 1000 / slowest.line_rate.gbyte_s)
     cost.borrowed = (*borrowed, *_borrowed_timings(slowest))
     return cost
 

@@ -111,8 +111,9 @@ def with_roots(
             for resource, load in flow.loads.items():
                 add(loads, [resource], load / len(groups[number]))
 
+    limits = together([*inside, *across])  # on PCIe, near and far pieces share the root's slot
     rooted = []
-    for profile, near, far in zip(profiles, together(inside), together(across)):
+    for profile, near, far in zip(profiles, limits[: len(groups)], limits[len(groups) :]):
         rooted.append(profile._replace(root_inside=near, root_across=far))
     unmeasured = [profile.by_labels for profile in profiles if profile.by_labels]
     if not unmeasured:

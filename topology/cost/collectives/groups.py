@@ -1,5 +1,6 @@
 """A group of ranks, reduced to the few figures that its collectives depend on."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from statistics import median
@@ -22,6 +23,18 @@ _NETWORKS = ("infiniband", "roce", "slingshot", "efa", "tcp")
 _TCPX_GBIT_S = 200
 _TCPX_FEWEST_NICS = 4
 _GOOGLE = "1ae0"  # its PCI vendor id
+
+
+class SocketShares(NamedTuple):
+    """How much a group gets of the CPUs that copy plain TCP's data, where 1 is all of one host's.
+
+    Attributes:
+        island: The share of the island that has the least.
+        border: The same for a GPU whose next member is across the network.
+    """
+
+    island: float = 1.0
+    border: float = 1.0
 
 
 class GroupProfile(NamedTuple):
@@ -47,6 +60,7 @@ class GroupProfile(NamedTuple):
         border: The rate of a GPU whose next member is across the network.
         detour_us: What a change of rail adds to the latency of a hop between islands.
         offloads_tcp: Whether its TCP is taken to bypass the CPUs, as Google's GPUDirect-TCPX does.
+        socket_shares: Over plain TCP, what it gets of its hosts' CPUs beside the other groups.
         root_inside: For an operation with a root, the rate of its whole buffer by the links inside islands.
         root_across: The same by the links between islands.
         timed: Whether the rates inside the islands are measured ones, to which no efficiency applies.
@@ -74,6 +88,7 @@ class GroupProfile(NamedTuple):
     border: Limit
     detour_us: float = 0.0
     offloads_tcp: bool = False
+    socket_shares: SocketShares = SocketShares()
     root_inside: Limit = UNLIMITED
     root_across: Limit = UNLIMITED
     timed: bool = False
@@ -98,6 +113,8 @@ def profiles_of(t: Topology, groups: Sequence[Sequence[int]]) -> list[GroupProfi
     """The profiles of groups that run at once, and so share links. The work is linear in their ranks."""
     split = split_groups(t, groups)
     profiles = [_profile(group.islands, limits) for group, limits in zip(split, _network_limits(t, split))]
+    if any(map(_is_bound_by_sockets, profiles)):
+        profiles = _with_socket_shares(split, profiles)
     if t.calibrations and t.measurements:
         with suppress(MissingFigureError):
             unmeasured = profiles_of(t.derive(labels_alone), groups)
@@ -114,6 +131,34 @@ def figures_of_profile(profile: GroupProfile) -> tuple[object, ...]:
     """A profile without the names of its links. Groups with equal figures take the same time."""
     figures = profile._replace(by_labels=None) if profile.by_labels else profile
     return tuple([value.gbyte_s if isinstance(value, Limit) else value for value in figures])
+
+
+def _is_bound_by_sockets(profile: GroupProfile) -> bool:
+    """Whether it runs plain TCP at a rate that was not measured."""
+    return profile.network == "tcp" and not profile.offloads_tcp and not profile.backend
+
+
+def _with_socket_shares(groups: Sequence[SplitGroup], profiles: Sequence[GroupProfile]) -> list[GroupProfile]:
+    """All that leaves a host over plain TCP passes the same CPUs, whichever NIC it takes."""
+    groups_on: Counter[str] = Counter()
+    senders_on: Counter[str] = Counter()
+    for group in groups:
+        for entry in _hosts_of(group.islands):
+            if entry.members.networked:
+                groups_on[entry.host.name] += 1
+                senders_on[entry.host.name] += len(entry.members.border)
+
+    def of_island(island: Island) -> float:
+        return len(island.hosts) / max(groups_on[entry.host.name] for entry in island.hosts)
+
+    shared = []
+    for group, profile in zip(groups, profiles):
+        if _is_bound_by_sockets(profile):
+            most_senders = max(senders_on[sender.host] for sender, _ in group.borders)
+            shares = SocketShares(island=min(map(of_island, group.islands)), border=1 / most_senders)
+            profile = profile._replace(socket_shares=shares)
+        shared.append(profile)
+    return shared
 
 
 def _network_limits(t: Topology, groups: Sequence[SplitGroup]) -> list[_NetworkLimits]:

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from topology.cost.collectives.host_resources import is_estimate
-from topology.cost.collectives.plans import Plan
+from topology.cost.collectives.plans import Plan, room_beyond_line_rate
 from topology.hardware.catalogue import identify
 from topology.hardware.fits import constant
 from topology.model.cabling import match_names
@@ -97,17 +96,7 @@ def check_rate(sweep: Sweep, plan: Plan, ratios: list[Ratio]) -> tuple[float, fl
         cause = "Has NCCL fallen back to TCP? " if plan.profile.islands > 1 else ""
         reach = "It is stored as measured, and slows this operation on all groups with the same kinds of link"
         warn(f"{sweep.origin}: far below what the links allow: {figures}. {cause}{reach}")
-    elif reached_gbyte_s > (most_gbyte_s := _most_algorithm_gbyte_s(plan) * bus_factor):
+    elif reached_gbyte_s > (most_gbyte_s := plan.line_rate.gbyte_s * room_beyond_line_rate(plan) * bus_factor):
         figures = f"measured {reached_gbyte_s:.3g} GB/s, where these links cannot carry more than {most_gbyte_s:.3g}"
         raise TopologyError(f"{sweep.origin}: is of other hardware: {figures}")
     return reached_gbyte_s, expected_gbyte_s
-
-
-def _most_algorithm_gbyte_s(plan: Plan) -> float:
-    """The most that any algorithm could reach on the group's links, with room for what their labels do not show."""
-    profile = plan.profile
-    best = max((curve.at_line_rate for curve in plan.curves), key=lambda limit: limit.gbyte_s)
-    unseen_switch_may_add = profile.generation is None or profile.islands > 2  # NVLS, or SHARP
-    if is_estimate(best) or (plan.operation.switches_can_add and unseen_switch_may_add):
-        return 2 * best.gbyte_s
-    return best.gbyte_s * (constant("beyond_line_rate") if profile.islands > 1 or profile.medium == "pcie" else 1)

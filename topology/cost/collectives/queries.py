@@ -10,7 +10,6 @@ from topology.model.document import Topology, rank_index
 from topology.model.errors import TopologyError
 from topology.model.storage import collector_paused
 
-_LARGEST_SIZE_BYTES = 1e30
 _MOST_CACHED_BYTES = 64 << 20
 # About what the cache holds for a rank in a key, and for one group's profile or plan, as tracemalloc counts it.
 _BYTES_PER_RANK = 40
@@ -58,13 +57,11 @@ def checked_group(t: Topology, group: Sequence[int]) -> list[int]:
 
 
 def plans_for_query(
-    t: Topology, op: str, size_bytes: float, ranks: Iterable[int] | None, groups: Iterable[Iterable[int]] | None
+    t: Topology, op: str, ranks: Iterable[int] | None, groups: Iterable[Iterable[int]] | None
 ) -> list[Plan]:
-    """Check the arguments of `collective_cost`, and return the plans of the groups that they name."""
+    """Check a caller's operation and groups, and return their plans."""
     key: Groups
     try:
-        if getattr(size_bytes, "ndim", 0) or not 0 <= size_bytes < _LARGEST_SIZE_BYTES:
-            raise TopologyError(f"a size must be a number of bytes, not {size_bytes!r}")
         if groups is not None:
             key = tuple(group if isinstance(group, range) else tuple(group) for group in groups)
             if ranks is not None or not key:
@@ -78,7 +75,7 @@ def plans_for_query(
         cache = t.derive(_PlanCache)
         plans = cache.plans.get((op, key))
     except TypeError as error:
-        raise TopologyError(f"expected a size, and rank numbers: {error}") from None
+        raise TopologyError(f"expected an operation's name, and rank numbers: {error}") from None
     if plans is None:
         plans = cache.add(op, key)
     return plans

@@ -1,7 +1,7 @@
 """The time of a matrix product: by the vendor's library, or by a Triton kernel with a given tile."""
 
 from topology.cost.matmul import library, tiled
-from topology.cost.matmul.certainty import with_range
+from topology.cost.matmul.certainty import at_peak_us, with_range
 from topology.cost.matmul.problem import GemmShape, Kernel, MatmulCost, Tile, device_of, whole_number
 from topology.cost.matmul.readings import corrected
 from topology.model.devices import Gpu
@@ -68,8 +68,9 @@ def matmul_cost(
         cost = tiled.cost(device, shape, tile, kernel or Kernel(), tiled.parameters_of(device.generation))
         borrowed = tiled.borrowed_parameters(device)
     if isinstance(gpu, str) or partition or not (gpu.readings and gpu.readings.matmuls):
-        return with_range(cost, borrowed)
-    was_timed = not tile and not kernel and device.arithmetic == device_of(gpu, gpu.readings.dtype).arithmetic
+        return with_range(cost, borrowed, least_us=at_peak_us(device, shape, kernel or Kernel()))
+    is_plain = not tile and not kernel and shape.batch == 1
+    was_timed = is_plain and device.arithmetic == device_of(gpu, gpu.readings.dtype).arithmetic
     return with_range(corrected(cost, gpu, shape), borrowed, was_timed=was_timed)
 
 
