@@ -103,6 +103,9 @@ else:
     clusters = {"512 H800s": topology.synthesize("H800-SXM", hosts=64), "512 GB200s in NVL72 racks": nvl72_racks(8)}
 for name, cluster in clusters.items():
     print(name)
-    for plan in ranked_plans(cluster)[:3]:
+    plans = ranked_plans(cluster)
+    if not plans:
+        print("  no split uses all of its GPUs and fits in their memory")
+    for plan in plans[:3]:
         seconds = f"{plan.time_us / 1e6:.1f} s a step ({plan.low_us / 1e6:.1f} to {plan.high_us / 1e6:.1f})"
         print(f"  pp={plan.pp} edp={plan.edp} ep={plan.ep}: {seconds}")

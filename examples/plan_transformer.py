@@ -82,5 +82,8 @@ else:
     }
 for name, cluster in clusters.items():
     print(name)
-    for plan in ranked_plans(cluster)[:3]:
+    plans = ranked_plans(cluster)
+    if not plans:
+        print("  no split uses all of its GPUs and fits in their memory")
+    for plan in plans[:3]:
         print(f"  dp={plan.dp} tp={plan.tp} pp={plan.pp}: {plan.time_us / 1000:,.0f} ms a step")

@@ -113,3 +113,9 @@ def test_a_mixture_of_experts_is_planned_otherwise_on_racks_than_on_h800s():
     (h800_stages, h800_s, *_), (rack_stages, rack_s, *_) = plans[0], plans[3]
     assert int(rack_stages) < int(h800_stages)
     assert float(rack_s) < float(h800_s)
+
+
+@pytest.mark.parametrize("name", ["plan_experts.py", "plan_transformer.py"])
+def test_a_planner_says_so_when_no_split_fits(name, tmp_path):
+    topology.save(topology.synthesize("L4", gpus_per_host=1), tmp_path / "small.json")
+    assert "no split" in example(name, tmp_path / "small.json")

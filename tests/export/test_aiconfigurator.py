@@ -117,3 +117,8 @@ def test_its_estimates_follow_the_topology(planner, tmp_path):
     assert ms["slow_nics:16"] > 3 * ms["h100:16"]
     assert ms["trays:16"] > 3 * ms["rack:16"]
     assert ms["amd:16"] > ms["amd:8"]
+
+
+def test_a_single_gpu_gets_the_latency_of_a_send_to_a_second_host():
+    one, two = (system(synthesize("H100-SXM", hosts, gpus_per_host=1))["node"] for hosts in (1, 2))
+    assert one["p2p_latency"] == two["p2p_latency"] > 0

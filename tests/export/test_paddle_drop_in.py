@@ -223,3 +223,8 @@ def test_paddle_2s_engine_gets_the_detected_host(jobs, fakes, tmp_path):
 def test_a_figure_that_detection_lacks_says_how_to_give_it(jobs, fakes, tmp_path):
     (ended,) = jobs.wait(jobs.start([*RANK, "default"], fakes.environment(BRIDGED), tmp_path))
     assert re.search("MissingFigureError: .*pcie_gen=N.* give that document to `install`", ended.output)
+
+
+def test_a_path_is_not_taken_for_a_document():
+    with pytest.raises(TopologyError, match="not a Topology"):
+        SingleNodeTopology("cluster.json")

@@ -107,8 +107,8 @@ def _node(t: Topology, hosts: list[list[int]]) -> dict[str, Any]:
         node["inter_node_bw"] = _bytes_a_second(network_gbyte_s)
     node["pcie_bw"] = _bytes_a_second(pcie_gbyte_s)
     # It is that of a pipeline's sends, which cross hosts where there are several.
-    ends = sorted({0, len(t.ranks) - 1})
-    node["p2p_latency"] = round(collective_time_us(t, "sendrecv", 0, ends) / 1e6, 8)
+    senders = t if len(t.ranks) > 1 else _with_a_twin(t, hosts[0])
+    node["p2p_latency"] = round(collective_time_us(senders, "sendrecv", 0, [0, len(senders.ranks) - 1]) / 1e6, 8)
     return node
 
 
@@ -145,13 +145,18 @@ def _network_gbyte_s_of_lone_island(t: Topology, ranks: list[int]) -> float:
 
     aiconfigurator sizes deployments of any number of hosts, so it needs this even of a single host or rack.
     """
-    devices = tuple(device_id(t.ranks[rank].gpu, t.ranks[rank].partition) for rank in ranks)
-    pattern = t.host(t.ranks[ranks[0]].host).replace(nvlink_domain=None, processes=(Process(devices=devices),))
-    pair = assemble([pattern, pattern.replace(name=f"a copy of {pattern.name}")])
+    pair = _with_a_twin(t, ranks)
     try:
         return _profile(pair, range(len(pair.ranks))).egress_each.gbyte_s
     except TopologyError as error:
         raise MissingFigureError(f"aiconfigurator needs a network even for one host, but {error}") from None
+
+
+def _with_a_twin(t: Topology, ranks: list[int]) -> Topology:
+    """The host of these ranks and a copy of it, with only the network between them."""
+    devices = tuple(device_id(t.ranks[rank].gpu, t.ranks[rank].partition) for rank in ranks)
+    pattern = t.host(t.ranks[ranks[0]].host).replace(nvlink_domain=None, processes=(Process(devices=devices),))
+    return assemble([pattern, pattern.replace(name=f"a copy of {pattern.name}")])
 
 
 def _bytes_a_second(gbyte_s: float) -> int:

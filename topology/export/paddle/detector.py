@@ -6,6 +6,7 @@ from typing import Any
 from topology.export.paddle.launched import detect_own_host, first_rank_here
 from topology.export.paddle.machine import machine_of
 from topology.model.document import Topology, require_complete
+from topology.model.errors import TopologyError
 from topology.model.files import FilePath, write_file
 
 
@@ -23,6 +24,9 @@ class SingleNodeTopology:
             "device_type" and "device_type_full"; and "devices" and "links", in the units that `write` gives.
         json_object: None until `detect` has run, and then `machine` as JSON text.
 
+    Raises:
+        TopologyError: `t` is not a document.
+
     Example:
         >>> import topology
         >>> from topology.export.paddle import SingleNodeTopology
@@ -33,6 +37,8 @@ class SingleNodeTopology:
     """
 
     def __init__(self, t: Topology | None = None, host: str | None = None) -> None:
+        if not isinstance(t, Topology | None):
+            raise TopologyError(f"{t!r} is not a Topology; `topology.load` reads a file")
         self._t = t
         self._host = host
         self.machine: dict[str, Any] = {}
