@@ -66,6 +66,7 @@ $(VENV)/.dev: $(VENV)/.base
 
 $(VENV)/.full: $(VENV)/.dev
 	$(PIP) torch==2.13.0 triton mpi4py playwright
+	$(PIP) --no-compile ray deepspeed
 	@touch $@
 
 $(PADDLE2)/.ready: setup.cfg

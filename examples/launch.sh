@@ -6,6 +6,8 @@ case "${1:-}" in
   paddle) python -m paddle.distributed.launch --nproc_per_node 2 python -m topology.detect --out machine.json ;;
   torchrun) torchrun --nproc-per-node 2 --master-addr 127.0.0.1 -m topology.detect --out machine.json ;;
   mpirun) mpirun -n 2 python -m topology.detect --out machine.json ;;
+  mpich) mpirun.mpich -n 2 python -m topology.detect --out machine.json ;;
+  deepspeed) deepspeed --include localhost:0,1 --module topology.detect --out machine.json ;;
   srun) srun -n 2 python -m topology.detect --out machine.json ;;
   measure)
     torchrun --nproc-per-node 2 --master-addr 127.0.0.1 -m topology.detect --measure --budget 20 --out machine.json
@@ -15,5 +17,5 @@ case "${1:-}" in
     RANK=0 WORLD_SIZE=2 python -m topology.detect --out machine.json
     wait $!
     ;;
-  *) echo "usage: $0 paddle|torchrun|mpirun|srun|plain|measure" >&2; exit 2 ;;
+  *) echo "usage: $0 paddle|torchrun|mpirun|mpich|deepspeed|srun|plain|measure" >&2; exit 2 ;;
 esac

@@ -236,7 +236,8 @@ def test_a_store_takes_a_value_beyond_its_own_limit(jobs, library):
     program = f"""
 import os
 from topology.cluster.gather.stores import {library}_store
-store, value = {library}_store(0, "test", 30), os.urandom(20 << 20)
+from topology.cluster.launchers import find_launch
+store, value = {library}_store(find_launch(os.environ, rank=0, world_size=2), "test", 30), os.urandom(20 << 20)
 store.put("result", value)
 assert store.get("result") == value
 """

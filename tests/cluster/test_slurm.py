@@ -3,16 +3,13 @@
 import shlex
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 
 import topology
-from tests.support.fakes import DETECT, ROOT, clean_environment
+from tests.support.fakes import DETECT
 from tests.support.machines import H100
-from topology import export
+from tests.support.slurm_cluster import running_slurm
 
 pytestmark = pytest.mark.full
 COMMAND = shlex.join([*DETECT, "--out", "machine.json", "--timeout", "60"])
@@ -22,24 +19,8 @@ AS_NODE = 'FAKE_NVML=$PWD/$SLURMD_NODENAME{} exec "$@"'
 
 @pytest.fixture(scope="module")
 def slurm():
-    """The prefix of a command that runs in the cluster. Its topology.conf is our own export."""
-    t = topology.synthesize("H100-SXM", hosts=2, fabric="leaf-spine", hosts_per_leaf=1)
-    tree = export.dumps(t, "slurm").replace("node0", "nodeA").replace("node1", "nodeB")
-    with tempfile.TemporaryDirectory() as name, open(Path(name, "log"), "w") as log:
-        Path(name).chmod(0o755)
-        Path(name, "topology.conf").write_text(tree)
-        spaces = ["--net", "--uts", "--mount", "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child"]
-        command = ["unshare", *spaces, "sh", ROOT / "tests/support/slurm.sh"]
-        with subprocess.Popen(command, cwd=name, env=clean_environment(), stdout=log, stderr=log) as daemons:
-            try:
-                for _ in range(300):
-                    if Path(name, "ready").exists() or daemons.poll() is not None:
-                        break
-                    time.sleep(0.1)
-                assert Path(name, "ready").exists(), Path(name, "log").read_text()
-                yield ["nsenter", "-t", str(daemons.pid), "--net", "--uts"], f"{name}/slurm.conf"
-            finally:
-                daemons.kill()
+    with running_slurm() as cluster:
+        yield cluster
 
 
 @pytest.fixture

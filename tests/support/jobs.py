@@ -51,6 +51,10 @@ class Jobs(ExitStack):
                 ]
         return self
 
+    @property
+    def is_isolated(self):
+        return bool(self._prefix)
+
     def start(self, command, env, cwd=None):
         log = self.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
         process = subprocess.Popen(

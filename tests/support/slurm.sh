@@ -28,6 +28,7 @@ NodeName=nodeA NodeAddr=127.0.0.1 Port=17001 CPUs=4
 NodeName=nodeB NodeAddr=127.0.0.1 NodeHostname=nodeB Port=17002 CPUs=4
 PartitionName=all Nodes=ALL Default=YES State=UP
 END
+. ./more.sh # a test's own mounts and settings
 export SLURM_CONF="$PWD/slurm.conf"
 until [ -S munge ]; do sleep 0.1; done
 slurmctld -D &

@@ -8,7 +8,7 @@ import socket
 from typing import NamedTuple
 
 from topology.cli import inputs
-from topology.cluster.launchers import Launch, find_launch
+from topology.cluster.launchers import launch_of, local_rank_of, sight
 from topology.export.binding import Binding, binding
 from topology.host.detection import view_of
 from topology.host.visibility import LOST, runtime_of, visible_on
@@ -44,15 +44,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [FILE] [-- COMMAND ...]"
     inputs.add_file(parser)
     add = parser.add_argument
-    add("--local-rank", type=int, metavar="N", help="(default: the launcher's, or 0 without one)")
+    add("--local-rank", "--local_rank", type=int, metavar="N", help="(default: the launcher's, or 0 without one)")
     add("--keep-visible", action="store_true", help="hide no GPU, for programs that pick theirs by local rank")
     inputs.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Find the rank's binding, and print it or become the command that follows `--`."""
-    launch = find_launch(os.environ)
-    chosen = _gpu_from_file(args, launch) if args.files else _gpu_from_machine(args, launch)
+    chosen = _gpu_from_file(args) if args.files else _gpu_from_machine(args)
     cpuset = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     found = binding(chosen.document, rank=0, allowed_cpus=cpuset)
     found = found._replace(environment=_environment(found, chosen, args.keep_visible))
@@ -67,47 +66,52 @@ def run(args: argparse.Namespace) -> None:
             print(f"export {name}={shlex.quote(printable(value))}")
 
 
-def _ordinal(args: argparse.Namespace, launch: Launch | None, gpu_count: int) -> int:
+def _ordinal(args: argparse.Namespace, gpu_count: int) -> int:
     """The place of the rank's GPU among those that it can choose from."""
     if gpu_count == 0:
         raise TopologyError("this process has no GPU to bind to")
     ordinal: int | None = args.local_rank
     if ordinal is None:
-        ordinal = _launcher_ordinal(launch, gpu_count)
-    if ordinal is None:
-        raise TopologyError("the launcher gives no local rank; set LOCAL_RANK or --local-rank")
+        ordinal = _launcher_ordinal(gpu_count)
     if not 0 <= ordinal < gpu_count:
         raise TopologyError(f"there is no GPU for local rank {ordinal}: this process sees {gpu_count}")
     return ordinal
 
 
-def _launcher_ordinal(launch: Launch | None, gpu_count: int) -> int | None:
-    """Which GPU the launcher or the environment means the rank to have, if they say."""
+def _launcher_ordinal(gpu_count: int) -> int:
+    """Which GPU the launcher or the environment means the rank to have. The job's size need not be known."""
+    seen = sight(os.environ)
+    launch = launch_of(seen, os.environ) if seen and seen.values["world_size"] else None
     if gpu_count == 1:
         return 0
-    if launch is None:
-        local_rank = os.environ.get("LOCAL_RANK", "")
-        return int(local_rank) if local_rank.isdecimal() else 0
-    if launch.selected:
+    if launch and launch.selected:
         return launch.selected[0]
-    if launch.world_size == 1:
+    local_rank = local_rank_of(seen, os.environ)
+    if launch and launch.world_size == 1 and not (launch.whole_node and local_rank):
         return 0
-    return launch.local_rank
+    if local_rank is not None or seen is None:
+        return local_rank or 0
+    if seen.launcher.whole_node:
+        raise TopologyError(
+            f"{seen}, which gives one process all {gpu_count} GPUs, and bind chooses one; "
+            "run bind under a launcher inside the pod or node, or set LOCAL_RANK or --local-rank"
+        )
+    raise TopologyError(f"{seen}, but the launcher gives no local rank; set LOCAL_RANK or --local-rank")
 
 
-def _gpu_from_machine(args: argparse.Namespace, launch: Launch | None) -> _RankGpu:
+def _gpu_from_machine(args: argparse.Namespace) -> _RankGpu:
     """Detect this machine, and choose among the GPUs that the process sees."""
     with LiveSystem(Deadline(DEFAULT_TIMEOUT_S)) as system:
         view = view_of(system)
     none_answered = all(device == LOST for device in view.visible)
     if view.host.problems and none_answered:
         raise IncompleteError(view.host.problems[0].message)
-    ordinal = _ordinal(args, launch, len(view.visible))
+    ordinal = _ordinal(args, len(view.visible))
     document = _document_of_one_rank(view.host, view.visible[ordinal])
     return _RankGpu(inputs.with_assumptions(document, args), ordinal)
 
 
-def _gpu_from_file(args: argparse.Namespace, launch: Launch | None) -> _RankGpu:
+def _gpu_from_file(args: argparse.Namespace) -> _RankGpu:
     """Look the rank up by its host and local rank, which hold for any later job on the same hosts."""
     t = inputs.subject(args)
     host = _this_host(t)
@@ -118,7 +122,7 @@ def _gpu_from_file(args: argparse.Namespace, launch: Launch | None) -> _RankGpu:
         candidates = list(visible)
     else:
         candidates = [device_id(rank.gpu, rank.partition) for rank in t.ranks if rank.host == host.name]
-    device = candidates[_ordinal(args, launch, len(candidates))]
+    device = candidates[_ordinal(args, len(candidates))]
     ordinal = visible.index(device) if device in visible else None
     return _RankGpu(_document_of_one_rank(host, device), ordinal)
 

@@ -1,7 +1,6 @@
 """`detect`: describe this machine or, under a launcher, the whole job."""
 
 import argparse
-import math
 import os
 import signal
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from topology.cli import delivery, inputs, numbers
 from topology.cli.messages import Status
-from topology.cluster.launchers import Launch, as_rank, find_launch
+from topology.cluster.launchers import Launch, as_rank, find_launch, sight
 from topology.host.build import View
 from topology.host.detection import view_from, view_of
 from topology.model.document import Topology, require_complete
@@ -27,11 +26,11 @@ _GRACE_MEASURING_S = 0.8  # a dead rank shows only once it has missed a few beat
 _DEFAULT_BUDGET_S = 120
 
 
-def _seconds(text: str) -> float:
+def _index(text: str) -> int:
     with suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"must be more than 0 seconds, and a finite number, not {text!r}")
+        if int(text) >= 0:
+            return int(text)
+    raise argparse.ArgumentTypeError(f"must be a whole number from 0, not {text!r}")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("gputopo", "paddle"), default="gputopo", help="what to write (default: gputopo)")
     add(
         "--timeout",
-        type=_seconds,
+        type=numbers.seconds,
         default=DEFAULT_TIMEOUT_S,
         metavar="S",
         help="for drivers and ranks (default: 120)",
@@ -52,10 +51,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_assume(parser)
     add = parser.add_argument_group("measuring").add_argument
     add("--measure", action="store_true", help="also time the GPUs, links and collectives; needs torch or Paddle")
-    add("--budget", type=_seconds, metavar="S", help=f"the time for the readings (default: {_DEFAULT_BUDGET_S})")
+    add("--budget", type=numbers.seconds, metavar="S", help=f"the time for the readings (default: {_DEFAULT_BUDGET_S})")
     add("--mesh", type=numbers.named_counts, metavar="AXES", help="time collectives along these axes, as in dp=4,tp=8")
     add = parser.add_argument_group("under a launcher").add_argument
     add("--solo", action="store_true", help="describe this rank alone, for a later `merge`")
+    add("--rank", type=_index, metavar="N", help="this process's number in the job (default: the launcher's)")
+    add("--world-size", type=_index, metavar="N", help="the number of processes; 1 ignores the launcher")
+    add("--local-rank", "--local_rank", type=_index, metavar="N", help="this process's number on its host")
     add("--gather", choices=("auto", "torch", "paddle", "mpi", "dir"), default="auto", help="how ranks meet")
     add("--gather-dir", metavar="DIR", help="a directory that all hosts share (default: beside the output)")
     add("--job-id", metavar="ID", help="tells apart jobs that gather in one directory at once")
@@ -92,9 +94,9 @@ def _stopped_by_signals(deadline: Deadline, measuring: bool) -> Iterator[None]:
 def run(args: argparse.Namespace) -> None:
     """Describe this process's host and, in a job, gather the other ranks' descriptions."""
     deadline = Deadline(args.timeout)
-    launch = find_launch(os.environ)
     args.solo = args.solo or "{rank}" in args.out
-    args.out = args.out.replace("{rank}", str(launch.rank if launch else 0))
+    launch, rank = _place(args)
+    args.out = args.out.replace("{rank}", str(rank))
     gathering = launch if launch and launch.world_size > 1 and not args.solo else None
     _check_arguments(args, leads=not gathering or gathering.rank == 0)
     with _stopped_by_signals(deadline, args.measure):
@@ -115,6 +117,21 @@ def run(args: argparse.Namespace) -> None:
             delivery.write(result, args, deadline)
             return
     delivery.write(result, args, deadline)  # a pager may take its time, and so SIGTERM must end the process as usual
+
+
+def _place(args: argparse.Namespace) -> tuple[Launch | None, int]:
+    """This process's place in its job, and the rank that names its file.
+
+    With --solo, a rank of a job of unknown size waits for nobody, and describes its host as a lone process would.
+    """
+    if args.solo and args.world_size is None:
+        seen = sight(os.environ)
+        if seen is None:
+            return None, args.rank or 0
+        if not seen.values["world_size"]:
+            return None, (seen.number("rank") or 0) if args.rank is None else args.rank
+    launch = find_launch(os.environ, rank=args.rank, world_size=args.world_size, local_rank=args.local_rank)
+    return launch, launch.rank if launch else 0
 
 
 def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
@@ -163,7 +180,8 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
 
     (host,) = own.hosts
     one_file = args.write_on == "first" or args.out == "-"
-    channel = choose_channel(args.gather, launch, host.named)
+    channel = choose_channel(args.gather, launch, host.named, has_folder=bool(args.gather_dir))
+    pod = launch.rank if launch.whole_node else None  # two pods on one host have a disk each
     sequel = None
     if args.measure:
         from topology.cli.measuring import request
@@ -172,7 +190,7 @@ def _gather(args: argparse.Namespace, launch: Launch, own: Topology, deadline: D
     job = Job(
         launch,
         own,
-        destination="" if one_file else digest(host.name, host.boot_id, os.path.abspath(args.out)),
+        destination="" if one_file else digest(host.name, host.boot_id, pod, os.path.abspath(args.out)),
         finish=lambda documents: _finish(args, documents),
         deliver=lambda result: delivery.deliver(result, args, deadline),
         deadline=deadline,

@@ -1,7 +1,9 @@
 """Lists and sizes as people type them in options."""
 
 import argparse
+import math
 import re
+from contextlib import suppress
 
 _MOST_RANKS = 1 << 20
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)
@@ -14,6 +16,14 @@ def size_bytes(text: str) -> int:
     if not (found := _SIZE.fullmatch(text.strip())):
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 4096, 64K or 1G")
     return int(float(found[1]) * _UNIT_BYTES[found[2].lower()])
+
+
+def seconds(text: str) -> float:
+    """A time limit."""
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be more than 0 seconds, and a finite number, not {text!r}")
 
 
 def rank_list(text: str) -> list[int]:

@@ -1,6 +1,5 @@
 """Choosing a way to gather, and running it to a result or a named failure."""
 
-import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,16 +18,16 @@ from topology.model.ranks import name_ranks
 from topology.model.storage import loads
 
 _MODULES = {"torch": "torch", "paddle": "paddle", "mpi": "mpi4py"}
-_OWN_CHANNELS = {"torchrun": "torch", "paddle": "paddle", "mpirun": "mpi"}
 _STORE_MARGIN_S = 5  # so that our own deadline, which can name who is missing, ends before the store's
 _TCP_STORES = {"torch": torch_store, "paddle": paddle_store}
 
 
-def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
+def choose_channel(wanted: str, launch: Launch, named: bool, has_folder: bool = False) -> str:
     """The channel that --gather names or, for "auto", the one that suits the launcher.
 
     Every rank must come to the same answer, so either all hosts are `named` by the user, or none. Named hosts may be
-    containers on one machine, which the launcher takes for one host but which share no folder.
+    containers on one machine, which the launcher takes for one host but which share no folder. Pods that are given a
+    folder, which `has_folder` says, meet there: it needs no open port.
     """
     if wanted != "auto":
         if wanted in _MODULES and not find_spec(_MODULES[wanted]):
@@ -36,9 +35,9 @@ def choose_channel(wanted: str, launch: Launch, named: bool) -> str:
         return wanted
     if launch.local_size == launch.world_size and not named:
         return "dir"
-    has_master = launch.launcher == "plain" and os.environ.get("MASTER_ADDR") and os.environ.get("MASTER_PORT")
-    channel = "torch" if has_master else _OWN_CHANNELS.get(launch.launcher)
-    return channel if channel and find_spec(_MODULES[channel]) else "dir"
+    if launch.whole_node and has_folder:
+        return "dir"
+    return next((channel for channel in launch.channels if find_spec(_MODULES[channel])), "dir")
 
 
 def gather(
@@ -65,7 +64,7 @@ def gather(
         elif channel == "dir":
             exchange_in_folder(directory, job, progress)
         else:
-            store = _TCP_STORES[channel](launch.rank, key, job.deadline.remaining_s + _STORE_MARGIN_S)
+            store = _TCP_STORES[channel](launch, key, job.deadline.remaining_s + _STORE_MARGIN_S)
             exchange(store, job, progress)
 
     def while_waiting() -> None:
@@ -128,4 +127,17 @@ def _cause(job: Job, state: State, channel: str, folder: Path, watch: NoticeWatc
             cause += ", and jobs that run at once in it each need a --job-id"
     elif not state.informed:
         cause += f" (ranks on hosts that do not share {folder.absolute()} look missing too)"
-    return cause
+    return cause + _advice_for_pods(job.launch, channel)
+
+
+def _advice_for_pods(launch: Launch, channel: str) -> str:
+    """Pods and cloud nodes seldom share a folder, and any shell in one has the variables of its rank."""
+    if not launch.whole_node:
+        return ""
+    if not launch.master:
+        way = "without a shared folder, set MASTER_ADDR to rank 0's address and install torch or Paddle"
+    elif channel == "dir":
+        way = "without a shared folder, install torch or Paddle and give no --gather-dir"
+    else:
+        way = f"every rank must reach port {launch.master[1]} of {launch.master[0]}"
+    return f"; {way}; to describe this pod or node alone, pass --world-size 1"

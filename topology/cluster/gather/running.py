@@ -7,7 +7,7 @@ from typing import Any
 
 from topology.cluster.gather.collective import Group, gather_documents
 from topology.cluster.gather.mpi import MpiGroup
-from topology.cluster.launchers import Launch, as_rank, find_launch
+from topology.cluster.launchers import Launch, as_rank, launch_of, sight
 from topology.cluster.merge import merge
 from topology.host.detection import view_of
 from topology.model.document import Topology
@@ -103,6 +103,21 @@ def _chosen_device() -> tuple[int, ...] | None:
     return (torch.cuda.current_device(),) if torch and torch.cuda.is_initialized() else None
 
 
+def _place_in(members: Group) -> Launch:
+    """The process's place in the group, with whatever its launcher adds to that."""
+    own = Launch("plain", members.rank, members.size)
+    seen = sight(os.environ)
+    if seen is None or not seen.values["world_size"]:
+        return own
+    launched = launch_of(seen, os.environ)
+    if launched.world_size < members.size:  # the launcher's processes started the group's, which inherit its variables
+        return own
+    is_launchers_job = (launched.rank, launched.world_size) == (members.rank, members.size)
+    return launched._replace(
+        rank=members.rank, world_size=members.size, whole_node=launched.whole_node and is_launchers_job
+    )
+
+
 def gather(
     group: Any = None,
     *,
@@ -142,10 +157,8 @@ def gather(
         (['node1'], 1)
     """
     members = find_group(group, "gather")
-    launched = find_launch(os.environ) or Launch("plain", 0, 1)
-    launch = launched._replace(
-        rank=members.rank, world_size=members.size, selected=_chosen_device() or launched.selected
-    )
+    launch = _place_in(members)
+    launch = launch._replace(selected=_chosen_device() or launch.selected)
     with LiveSystem(Deadline(timeout_s)) as system:
         own = as_rank(view_of(system, hostname), launch)
     return merge(gather_documents(members, own), fabric)

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import socket
+import time
 import zlib
 from contextlib import suppress
 from datetime import timedelta
@@ -12,10 +13,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from topology.cluster.gather.job import foreign_errors
+from topology.cluster.launchers import Launch
 from topology.model.errors import TopologyError
 
 _PIECE_BYTES = 4 << 20  # torch's server drops a client that sends more than 8 MiB at once
 _PIECES = "pieces:"  # which no text in base 64 starts with
+_LOOKUP_PAUSE_S = 0.5
 
 
 class Store(Protocol):
@@ -187,12 +190,19 @@ class TcpStore:
         """The store ends with its owner."""
 
 
-def _address(*names: str) -> tuple[str, int]:
-    """The host and port in one variable as "host:port", or in a variable each."""
-    host, _, port = ":".join(os.environ.get(name, "") for name in names).rpartition(":")
-    if not host or not port.isdigit():
-        raise TopologyError(f"this way of gathering needs {' and '.join(names)}; or use --gather dir")
-    return host, int(port)
+def _master(launch: Launch, variables: str) -> tuple[str, int]:
+    """Rank 0's address and port, once its name is known: a pod's enters the DNS only some time after it starts.
+
+    `variables` are those that could have given them. The watchdog ends the wait for a name that never appears.
+    """
+    if not launch.master:
+        raise TopologyError(f"this way of gathering needs {variables}; or use --gather dir")
+    while launch.whole_node:
+        with suppress(socket.gaierror):
+            socket.getaddrinfo(*launch.master)
+            break
+        time.sleep(_LOOKUP_PAUSE_S)
+    return launch.master
 
 
 def quieten_torch() -> None:
@@ -201,25 +211,26 @@ def quieten_torch() -> None:
 
 
 @foreign_errors()
-def torch_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
-    """Connect to torch's store at MASTER_ADDR and MASTER_PORT. Rank 0 serves it, unless torchrun's agent does."""
+def torch_store(launch: Launch, prefix: str, timeout_s: float) -> TcpStore:
+    """Connect to torch's store at the launcher's master address. Rank 0 serves it, unless torchrun's agent does."""
     quieten_torch()
     from torch.distributed import TCPStore
 
-    address = _address("MASTER_ADDR", "MASTER_PORT")
-    serve = rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+    address = _master(launch, "MASTER_ADDR and MASTER_PORT")
+    serve = launch.rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
     timeout = timedelta(seconds=timeout_s)
     return TcpStore(TCPStore(*address, is_master=serve, timeout=timeout, wait_for_workers=False), prefix)
 
 
 @foreign_errors()
-def paddle_store(rank: int, prefix: str, timeout_s: float) -> TcpStore:
-    """Connect to a store of our own at PADDLE_MASTER, which rank 0 serves.
+def paddle_store(launch: Launch, prefix: str, timeout_s: float) -> TcpStore:
+    """Connect to a store of our own at PADDLE_MASTER, or else at the launcher's master address, which rank 0 serves.
 
     The job's global store would wait for every rank, and could not say which one is missing.
     """
-    host, port = _address("PADDLE_MASTER")
-    return TcpStore(connect_to_paddle(host, port, serve=rank == 0, timeout_s=timeout_s), prefix)
+    host, _, digits = os.environ.get("PADDLE_MASTER", "").rpartition(":")
+    host, port = (host, int(digits)) if host and digits.isdecimal() else _master(launch, "PADDLE_MASTER")
+    return TcpStore(connect_to_paddle(host, port, serve=launch.rank == 0, timeout_s=timeout_s), prefix)
 
 
 def connect_to_paddle(host: str, port: int, serve: bool, timeout_s: float) -> Any:
