@@ -35,7 +35,7 @@ NEED_TORCH = (
 
 def modules_with_examples():
     for file in FILES:
-        if ">>> " in file.read_text():
+        if ">>> " in file.read_text() and file.name != "over_ray.py":  # tests/cluster/test_ray.py has a cluster for it
             name = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
             yield pytest.param(name, marks=pytest.mark.full) if name in NEED_TORCH else name
 

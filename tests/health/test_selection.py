@@ -99,3 +99,10 @@ def test_an_incomplete_part_is_no_result(tmp_path):
         gputopo("select", tmp_path / "all.json", "--hosts=node[0-1]", "--out", tmp_path / "part.json").returncode == 3
     )
     assert [file.name for file in tmp_path.glob("part*")] == ["part.json.partial"]
+
+
+def test_healthy_hosts_can_be_held_to_an_order():
+    t = topology.merge([synthesize("H100-SXM", 3, nic_gbit_s=200), synthesize("H100-SXM", prefix="fast")])
+    assert names(select(t, healthy=True, expect=CLUSTER)) == ["fast0"]
+    with pytest.raises(TopologyError, match="give --healthy"):
+        select(t, expect=CLUSTER)

@@ -151,7 +151,7 @@ REAL_LAB = """set -e
 mount -t tmpfs none /run; mkdir /run/lldpd
 for n in 0 1; do ip link add eth$n type veth peer name swp$n; ip link set eth$n up; ip link set swp$n up; done
 start() {
-    echo "configure system hostname $1" >/run/$1.conf
+    { echo "configure system hostname $1"; echo "configure lldp tx-interval 1"; } >/run/$1.conf
     lldpd -d -u /run/$1.socket -I "$2" -C "$2" -O /run/$1.conf 2>/dev/null & pids="$pids $!"
 }
 trap 'kill $pids' EXIT
@@ -159,7 +159,6 @@ start node 'eth*'; start leaf0 swp0; start leaf1 swp1
 for try in $(seq 60); do
     sleep 1
     [ "$(lldpctl -u /run/node.socket -f keyvalue | grep -c 'chassis.name=leaf')" = 2 ] && break
-    for n in 0 1; do lldpcli -u /run/leaf$n.socket update || true; done
 done
 for format in json json0; do
     mkdir $format

@@ -1,26 +1,33 @@
 """`check`: find faults. It exits with 1 on an error, so that it can gate a job."""
 
 import argparse
-from collections import Counter
-from collections.abc import Iterator
+import io
+import json
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 
-from topology.cli import inputs
+from topology.cli import inputs, numbers
+from topology.export import drain_list, prometheus
 from topology.health import OUTDATED_RULE, check, rule_names
+from topology.health.expected import Expectation
+from topology.health.expected.gaps import not_compared
 from topology.model.document import Topology
-from topology.model.finding import SEVERITIES, Finding
-from topology.model.hostlists import compress
+from topology.model.errors import TopologyError, warn
+from topology.model.finding import Finding
 from topology.render import terminal
-from topology.render.plain import counted, listed
+from topology.render.findings import print_report
 
-_COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+_DEFAULT_TIMEOUT_S = 50  # Slurm kills a health check at 60
+_PROBES_SHARE = 0.8  # the rest is for starting, for giving up on a driver, and for the rules
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     inputs.add_file(parser)
-    parser.add_argument(
+    add = parser.add_argument
+    add("--expect", metavar="FILE", help="hold every host to this sound or synthetic one")
+    add(
         "--ignore",
         action="append",
         default=[],
@@ -28,23 +35,65 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="RULE",
         help="leave out one of %(choices)s; may be repeated",
     )
+    add(
+        "--timeout",
+        type=numbers.seconds,
+        default=_DEFAULT_TIMEOUT_S,
+        metavar="S",
+        help="without a FILE: end by then, and report a driver that has not answered (default: %(default)s)",
+    )
+    add("--format", choices=("text", "json", "prometheus", "drain"), help="drain lists the hosts with an error")
+    add("--out", default="-", metavar="F", help="the file to replace, all at once (default: standard output)")
     inputs.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Print the findings, and return 1 if any of them is an error."""
-    t = inputs.subject(args)
-    found = [*_outdated(args.files), *check(t)]
+    if args.json and args.format not in (None, "json"):
+        raise TopologyError(f"--json and --format {args.format} ask for different things")
+    expect = inputs.open_files([args.expect]) if args.expect is not None else None
+    t = inputs.subject(args) if args.files else _this_machine(args)
+    found = [*_outdated(args.files), *check(t, expect)]
     findings = [finding for finding in found if finding.rule not in args.ignore]
-    if args.json:
-        inputs.emit_json([finding._asdict() | {"message": finding.message} for finding in findings])
+
+    if args.json or args.format == "json":
+        records = [finding._asdict() | {"message": finding.message} for finding in findings]
+        inputs.emit([json.dumps(records, indent=1), "\n"], args.out)
+    elif args.format == "prometheus":
+        inputs.emit(prometheus.lines(t, findings), args.out)
+    elif args.format == "drain":
+        _warn_of_errors_without_a_host(findings)
+        inputs.emit(drain_list.lines(findings), args.out)
     else:
-        out = terminal.console()
-        for finding, hosts in _hosts_by_finding(findings).items():
-            _print_finding(out, finding, hosts)
-        out.print(_closing_line(t, findings))
+        _report(t, expect, findings, args.out)
     has_error = any(finding.severity == "error" for finding in findings)
     return 1 if has_error else 0
+
+
+def _this_machine(args: argparse.Namespace) -> Topology:
+    from topology.host.detection import discover
+
+    inputs.assumptions(args)  # a bad one is refused before any waiting
+    return inputs.with_assumptions(discover(timeout_s=_PROBES_SHARE * args.timeout), args)
+
+
+def _report(t: Topology, expect: Topology | None, findings: list[Finding], out: str) -> None:
+    gaps = list(not_compared(t, Expectation(expect))) if expect else []
+    if out == "-":
+        print_report(terminal.console(), t, findings, gaps)
+    else:
+        text = io.StringIO()
+        print_report(
+            Console(file=text, markup=False, emoji=False, highlight=False, color_system=None), t, findings, gaps
+        )
+        inputs.emit([text.getvalue()], out)
+
+
+def _warn_of_errors_without_a_host(findings: Iterable[Finding]) -> None:
+    """They make the command fail, and the list has no line for them."""
+    for finding in findings:
+        if finding.severity == "error" and not finding.host:
+            warn(finding.message)
 
 
 def _outdated(paths: list[str]) -> Iterator[Finding]:
@@ -60,31 +109,3 @@ def _outdated(paths: list[str]) -> Iterator[Finding]:
                 effect=f"{path} may list hosts and GPUs that no longer answer",
                 advice=f"run `check` on {partial} to see what is missing, or remove it",
             )
-
-
-def _hosts_by_finding(findings: list[Finding]) -> dict[Finding, list[str]]:
-    """Group the findings that differ only in their host, so that each is printed once."""
-    hosts_by_finding: dict[Finding, list[str]] = {}
-    for finding in findings:
-        hosts = hosts_by_finding.setdefault(finding._replace(host=None), [])
-        if finding.host:
-            hosts.append(finding.host)
-    return hosts_by_finding
-
-
-def _print_finding(out: Console, finding: Finding, hosts: list[str]) -> None:
-    severity = terminal.text(f"{finding.severity}: ", _COLOURS[finding.severity])
-    where = listed(compress(hosts), finding.device, separator="/")
-    title = listed(where, f"[{finding.rule}]", separator=" ")
-    out.print(severity + terminal.text(title))
-    terminal.print_pairs(out, [("Seen", finding.evidence), ("Effect", finding.effect), ("Try", finding.advice)])
-    out.print()
-
-
-def _closing_line(t: Topology, findings: list[Finding]) -> str:
-    """What was checked and found, as in "2 hosts with 16 GPUs checked: 1 error, 3 warnings"."""
-    gpus = sum(len(host.layout.gpus) for host in t.hosts)
-    counts = Counter[str](finding.severity for finding in findings)
-    totals = [counted(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
-    outcome = ", ".join(totals) or "no findings"
-    return f"{counted(len(t.hosts), 'host')} with {counted(gpus, 'GPU')} checked: {outcome}"

@@ -17,14 +17,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--hosts", action="append", metavar="LIST", help="the hosts to take, such as node[0-3,7] (default: all)")
     add("--exclude", action="append", metavar="LIST", help="hosts to leave out")
     add("--healthy", action="store_true", help="leave out each host in which `check` finds an error")
+    add("--expect", metavar="FILE", help="with --healthy: hold every host to this sound or synthetic one")
     add("--out", default="-", metavar="F", help="the file to write (default: -)")
 
 
 def run(args: argparse.Namespace) -> None:
     """Write the chosen part, and say why each unhealthy host was left out."""
+    expect = inputs.open_files([args.expect]) if args.expect is not None else None
     t = inputs.subject(args)
     hosts, exclude = (None if lists is None else ",".join(lists) for lists in (args.hosts, args.exclude))
-    part, errors = select_with_reasons(t, hosts, exclude, args.healthy)
+    part, errors = select_with_reasons(t, hosts, exclude, args.healthy, expect)
     for error in errors[:_MOST_REASONS_SHOWN]:
         device = f"{error.device}: " if error.device else ""
         say(f"left out {error.host}: {device}{error.evidence}")

@@ -16,6 +16,7 @@ from topology.health import (
     vendor_rules,
     versions,
 )
+from topology.health.expected import Expectation, shortfalls
 from topology.model.document import Topology
 from topology.model.finding import SEVERITIES, Finding
 from topology.model.layout import Layout
@@ -43,7 +44,6 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     vendor_rules.of_hosts,
     majority.less_ram,
     cohorts.strays,
-    versions.other_versions,
     measured.slow_nics,
     measured.slow_gpu_links,
     measured_gpus.slow_gpus,
@@ -61,6 +61,7 @@ _RULE_NAMES = (
     OUTDATED_RULE,
     "gpu-lost",
     "driver",
+    "host-failed",
     "ranks-missing",
     "duplicate-uuid",
     "pcie-degraded",
@@ -74,6 +75,7 @@ _RULE_NAMES = (
     "wrong-rail",
     "other-version",
     "other-layout",
+    "unexpected",
     "measured-gpu",
     "measured-link",
     "measured-nic",
@@ -87,27 +89,39 @@ def rule_names() -> list[str]:
     return [*_RULE_NAMES, *vendor_rules.names()]
 
 
-def check(t: Topology) -> list[Finding]:
+def check(t: Topology, expect: Topology | None = None) -> list[Finding]:
     """Find the faults in a machine or a cluster: lost GPUs, links that are down or slow, and hosts that differ.
 
     An error is something broken. What may be by design is a warning at most.
 
     Args:
         t: The document, which may be incomplete.
+        expect: A sound host or a synthetic one, to which every host is also held. That finds a fault which all hosts
+            share. Only what it states is compared. If it has several models of GPU, a host is held to its own.
 
     Returns:
         The findings, the gravest first and then by host. It is empty if no rule found anything.
+
+    Raises:
+        TopologyError: Something did not answer in `expect`.
 
     Example:
         >>> import topology
         >>> finding = topology.check(topology.read("examples/matrix.txt"))[0]
         >>> finding.severity, finding.rule, finding.device
         ('warning', 'no-near-nic', 'gpu2')
+        >>> delivered = topology.synthesize("H100-SXM", nics_per_host=4)
+        >>> topology.check(delivered, expect=topology.synthesize("H100-SXM"))[0].evidence
+        'it has 4 compute NICs where the expected host has 8'
     """
+    expectation = None if expect is None else Expectation(expect)
     findings = _layout_findings(t)
     for rule in CLUSTER_RULES:
         findings.extend(rule(t))
+    findings.extend(versions.other_versions(t, expectation))
     findings.extend(majority.other_hardware(t, findings))
+    if expectation:
+        findings.extend(shortfalls(t, expectation, findings))
     findings.extend(boards.short_of_a_board(t, findings))
     return sorted(_without_superseded(findings), key=_gravest_first)
 

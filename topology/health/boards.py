@@ -32,15 +32,14 @@ def _shortfall(layout: Layout) -> Finding | None:
     if gpus >= product.gpus_per_host or product.gpus_per_host % gpus == 0:
         return None
 
-    shows_the_bus = any(node.kind == "host_bridge" and not node.inferred for node in layout.nodes)
     severity: Severity
     if (
         gpus == product.gpus_per_host - 1
-        and (gpus > _COMMON_SHARE or shows_the_bus)
+        and (gpus > _COMMON_SHARE or layout.shows_bus)
         and "synthetic" not in layout.assumptions
     ):
         severity = "error"
-    elif gpus == product.gpus_per_host - 1 or shows_the_bus:
+    elif gpus == product.gpus_per_host - 1 or layout.shows_bus:
         severity = "warning"
     else:
         return None

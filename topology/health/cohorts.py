@@ -41,18 +41,19 @@ def strays(t: Topology) -> Iterator[Finding]:
         )
 
 
-def _models(layout: Layout) -> frozenset[str | None]:
+def gpu_models(layout: Layout) -> frozenset[str | None]:
+    """The models of a layout's GPUs. None stands for those of unknown model."""
     return frozenset(gpu.product or gpu.model for gpu in layout.gpus)
 
 
 def _named(layout: Layout) -> str:
-    return " and ".join(sorted(filter(None, _models(layout))))
+    return " and ".join(sorted(filter(None, gpu_models(layout))))
 
 
 def _kinds(t: Topology) -> _Kinds:
     hosts_by_models: dict[frozenset[str | None], list[Host]] = {}
     for host in t.hosts:
-        hosts_by_models.setdefault(host.layout.derive(_models), []).append(host)
+        hosts_by_models.setdefault(host.layout.derive(gpu_models), []).append(host)
 
     usual_models, *other_models = sorted(hosts_by_models, key=lambda models: -len(hosts_by_models[models]))
     fewest_hosts = max(2, _SMALLEST_COHORT_SHARE * len(t.hosts))

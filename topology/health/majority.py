@@ -61,20 +61,28 @@ def less_ram(t: Topology) -> Iterator[Finding]:
         if not sizes:
             continue
         usual_bytes = median_low(sizes)
-        least_bytes = usual_bytes * (1 - _RAM_TOLERANCE)
-        others = sum(size >= least_bytes for size in sizes)
-        for host in hosts:
-            if host.memory_bytes and host.memory_bytes < least_bytes:
-                own_gib, usual_gib = round(host.memory_bytes / 2**30), round(usual_bytes / 2**30)
-                yield Finding(
-                    severity="error",
-                    rule="ram-low",
-                    host=host.name,
-                    device=None,
-                    evidence=f"it has {own_gib} GiB of RAM where {others} other hosts have {usual_gib} or more",
-                    effect="a job that fits the others can run out of memory here",
-                    advice="look for a missing or disabled module in `dmidecode -t memory` and the BMC's log",
-                )
+        short = [host for host in hosts if has_less_ram(host, usual_bytes)]
+        for host in short:
+            yield ram_low(host, usual_bytes, f"{len(sizes) - len(short)} other hosts have at least")
+
+
+def has_less_ram(host: Host, wanted_bytes: int) -> bool:
+    """Whether a host has less RAM than this, by more than a kernel's reserve explains."""
+    return host.memory_bytes is not None and host.memory_bytes < wanted_bytes * (1 - _RAM_TOLERANCE)
+
+
+def ram_low(host: Host, wanted_bytes: int, who_has: str) -> Finding:
+    """That a host has less RAM than `who_has`, as in "the expected host has"."""
+    own_gib, wanted_gib = round((host.memory_bytes or 0) / 2**30), round(wanted_bytes / 2**30)
+    return Finding(
+        severity="error",
+        rule="ram-low",
+        host=host.name,
+        device=None,
+        evidence=f"it has {own_gib} GiB of RAM where {who_has} {wanted_gib}",
+        effect="a job that fits the others can run out of memory here",
+        advice="look for a missing or disabled module in `dmidecode -t memory` and the BMC's log",
+    )
 
 
 def _judges(t: Topology, hosts: list[Host]) -> tuple[list[_Judge], int]:

@@ -12,7 +12,7 @@ from topology.model.names import natural_order
 from topology.routing.flow_rates import GpuPair, Outlet, Side, outlet_of, quiet_flows
 from topology.routing.measured import Reading, class_of_pair, pair_readings, side_readings, stands_for_network
 
-_LINK_ADVICE = "look for links that are down or count errors, and for a narrow PCIe slot; then measure again"
+LINK_ADVICE = "look for links that are down or count errors, and for a narrow PCIe slot; then measure again"
 _PARTNERS_TO_BLAME = 2
 _SURELY_HELD_UP = 0.7  # above this share of its peers' rate, a NIC that was not retried may just have been unlucky
 
@@ -21,7 +21,7 @@ def _against_peers(reading: Reading) -> str:
     return f"measured {reading.rate.gbyte_s:.3g} GB/s where its peers reach {reading.usual.gbyte_s:.3g}"
 
 
-def _newest_first(t: Topology) -> Iterator[tuple[Measurement, set[str]]]:
+def newest_first(t: Topology) -> Iterator[tuple[Measurement, set[str]]]:
     """Each measurement, with the hosts that no later one over the same backend has timed again."""
     seen: dict[str, set[str]] = defaultdict(set)
     for measurement in reversed(t.measurements):
@@ -32,7 +32,7 @@ def _newest_first(t: Topology) -> Iterator[tuple[Measurement, set[str]]]:
 
 def slow_nics(t: Topology) -> Iterator[Finding]:
     """Report each NIC that was slow with sound partners. One that had none may be slow through no fault of its own."""
-    for measurement, hosts in _newest_first(t):
+    for measurement, hosts in newest_first(t):
         readings = side_readings(t, measurement)
         slow = {side: reading for side, reading in readings.items() if reading.is_slow}
         partners = _quiet_partners(measurement, slow)
@@ -102,7 +102,7 @@ class _SlowPair(NamedTuple):
 
 def slow_gpu_links(t: Topology) -> Iterator[Finding]:
     """Report a GPU that is slow with most of its partners, or else the link of a pair that is."""
-    for measurement, hosts in _newest_first(t):
+    for measurement, hosts in newest_first(t):
         # Where the labels do not say how two GPUs are joined, nothing says that they should be alike.
         readings = {
             pair: reading
@@ -156,5 +156,5 @@ def _in_host(host: str, pairs: list[_SlowPair], partners: dict[tuple[str, str], 
             device=gpu,
             evidence=f"{_against_peers(worst)}, {subject}" + ("" if was_alone else ", but was not timed alone"),
             effect=loss(worst.rate.gbyte_s, worst.usual.gbyte_s, "the rate of every ring through it"),
-            advice=_LINK_ADVICE,
+            advice=LINK_ADVICE,
         )

@@ -29,7 +29,7 @@ class _Figure(NamedTuple):
 
 
 _SLOT_ADVICE = "check its PCIe link's speed and width, and that its NUMA node has memory"
-_FIGURES = (
+FIGURES = (
     _Figure("matmuls", "TFLOPS", lambda found: found.tflops, _CLOCK_ADVICE),
     _Figure("memory", "GB/s", lambda found: found.memory_gbyte_s, _CLOCK_ADVICE),
     _Figure("copies from the host", "GB/s", lambda found: found.from_host_gbyte_s, _SLOT_ADVICE, depends_on_slot=True),
@@ -37,7 +37,8 @@ _FIGURES = (
 )
 
 
-def _timed_gpus(t: Topology) -> Iterator[tuple[Host, Gpu, GpuReadings]]:
+def timed_gpus(t: Topology) -> Iterator[tuple[Host, Gpu, GpuReadings]]:
+    """Each GPU that was timed, with its host and its readings."""
     for host in t.hosts:
         if any(state.readings for state in host.gpu_states.values()):
             yield from ((host, gpu, gpu.readings) for gpu in host.gpus if gpu.readings)
@@ -45,9 +46,9 @@ def _timed_gpus(t: Topology) -> Iterator[tuple[Host, Gpu, GpuReadings]]:
 
 def slow_gpus(t: Topology) -> Iterator[Finding]:
     """Report each GPU whose matmuls, memory or copies are well below those of its peers."""
-    for figure in _FIGURES:
+    for figure in FIGURES:
         peers: dict[object, list[tuple[Host, Gpu, float]]] = defaultdict(list)
-        for host, gpu, readings in _timed_gpus(t):
+        for host, gpu, readings in timed_gpus(t):
             slot = (gpu.pcie_gen, gpu.pcie_width) if figure.depends_on_slot else None
             if value := figure.read(readings):
                 peers[gpu.product or gpu.model, readings.tool, slot].append((host, gpu, value))
@@ -64,7 +65,7 @@ def slow_gpus(t: Topology) -> Iterator[Finding]:
 def all_gpus_slow(t: Topology) -> Iterator[Finding]:
     """Warn of a model of GPU whose usual matmul is far slower than predicted."""
     by_model: dict[str, list[tuple[Gpu, GpuReadings]]] = defaultdict(list)
-    for _, gpu, readings in _timed_gpus(t):
+    for _, gpu, readings in timed_gpus(t):
         if gpu.product and readings.matmuls:
             by_model[gpu.product].append((gpu, readings))
     for model, timed in by_model.items():
@@ -85,7 +86,7 @@ def all_gpus_slow(t: Topology) -> Iterator[Finding]:
 def all_copies_slow(t: Topology) -> Iterator[Finding]:
     """Warn where the usual copy between a GPU and its host is far slower than their PCIe link allows."""
     by_label: dict[float, list[float]] = defaultdict(list)
-    for host, gpu, readings in _timed_gpus(t):
+    for host, gpu, readings in timed_gpus(t):
         slot = host.layout.slot(gpu.id)
         if slot and slot.bandwidth_gbyte_s:
             by_label[slot.bandwidth_gbyte_s] += filter(None, (readings.from_host_gbyte_s, readings.to_host_gbyte_s))

@@ -69,8 +69,14 @@ def slower_than_usual(layout: Layout, usual: Layout, hosts: int) -> Iterator[Fin
         if not carries_job or kind != usual.kinds.get(name):
             continue
         own, other = layout.slot(name), usual.slot(name)
-        if own and other and own.b == other.b and 0 < _rate(own) < _rate(other):
-            yield _degraded("error", name, own, f"{hosts} other hosts' runs at", _mode(other))
+        if own and other and own.b == other.b:
+            yield from slower_than(name, own, other, f"{hosts} other hosts' runs at")
+
+
+def slower_than(name: str, link: Link, other: Link, compared_with: str) -> Iterator[Finding]:
+    """An error, if a device's link is slower than another that it should equal."""
+    if 0 < _rate(link) < _rate(other):
+        yield _degraded("error", name, link, compared_with, _mode(other))
 
 
 def _degraded(severity: Severity, name: str, link: Link, compared_with: str, expected: _Mode) -> Finding:

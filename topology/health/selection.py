@@ -15,7 +15,12 @@ HostNames = Iterable[str] | str
 
 
 def select(
-    t: Topology, hosts: HostNames | None = None, exclude: HostNames | None = None, healthy: bool = False
+    t: Topology,
+    hosts: HostNames | None = None,
+    exclude: HostNames | None = None,
+    healthy: bool = False,
+    *,
+    expect: Topology | None = None,
 ) -> Topology:
     """Take a part of a cluster: some hosts, all but some, or the healthy ones. The three can be combined.
 
@@ -27,6 +32,7 @@ def select(
         hosts: The names of the hosts to take, or one list as Slurm writes it, such as "node[0-3,7]". By default, all.
         exclude: Likewise, hosts to leave out.
         healthy: Whether to leave out each host in which `check` finds an error. It is judged among all hosts of `t`.
+        expect: With `healthy`, what `check` is to hold the hosts to.
 
     Returns:
         A document of the chosen hosts.
@@ -40,19 +46,21 @@ def select(
         >>> [host.name for host in part.hosts], part.ranks[8].host
         (['node0', 'node2', 'node3'], 'node2')
     """
-    part, _ = select_with_reasons(t, hosts, exclude, healthy)
+    part, _ = select_with_reasons(t, hosts, exclude, healthy, expect)
     return part
 
 
 def select_with_reasons(
-    t: Topology, hosts: HostNames | None, exclude: HostNames | None, healthy: bool
+    t: Topology, hosts: HostNames | None, exclude: HostNames | None, healthy: bool, expect: Topology | None
 ) -> tuple[Topology, list[Finding]]:
     """As `select`, with an error of each host that was left out as unhealthy."""
+    if expect is not None and not healthy:
+        raise TopologyError("an expectation is for choosing the healthy hosts: give --healthy, or healthy=True, too")
     names = {host.name for host in t.hosts} if hosts is None else _known_names(t, hosts)
     if exclude is not None:
         names -= _known_names(t, exclude)
     errors: dict[str, Finding] = {}
-    for finding in check(t) if healthy else ():
+    for finding in check(t, expect) if healthy else ():
         if finding.severity == "error" and finding.host and finding.host in names:
             errors.setdefault(finding.host, finding)
     if names <= errors.keys():

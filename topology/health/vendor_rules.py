@@ -48,6 +48,13 @@ def against_majority(layout: Layout, usual: Layout, hosts: int) -> Iterator[Find
             yield from rule(layout, usual, hosts)
 
 
+def against_expected(layout: Layout, expected: Layout) -> Iterator[Finding]:
+    """What the vendors' rules find lacking, compared with the layout that was expected."""
+    for rules in _rules_for(layout):
+        for rule in rules.against_expected:
+            yield from rule(layout, expected)
+
+
 def lost_gpu_advice(layout: Layout) -> str:
     """What to try for a lost GPU. Where none is left to tell the vendor by, any vendor's advice may apply."""
     for rules in _rules_for(layout) if layout.gpus else _all_rules():

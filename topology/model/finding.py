@@ -47,6 +47,14 @@ class Finding(NamedTuple):
         return f"{where}: {text}" if where else text
 
 
+class Gap(NamedTuple):
+    """Something that the evidence about a host could not show, and so was not checked; and how to supply it."""
+
+    what: str
+    remedy: str
+    host: str | None = None
+
+
 def loss(has: float, should_have: float, what: str) -> str:
     """A shortfall in words, for a finding's effect: "its bandwidth is 50% lower"."""
     return f"{what} is {1 - has / should_have:.0%} lower"

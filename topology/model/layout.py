@@ -196,6 +196,11 @@ class Layout(Record):
         return {link.a: link for link in self.links if self.kinds[link.b] in switches}
 
     @cached_property
+    def shows_bus(self) -> bool:
+        """Whether the evidence had the PCI bus itself, so that a device which is not here is really absent."""
+        return any(node.kind == "host_bridge" and not node.inferred for node in self.nodes)
+
+    @cached_property
     def format_version(self) -> int:
         """The first version of the document that can hold this layout."""
         vendors = {gpu.vendor for gpu in self.gpus}

@@ -1,6 +1,7 @@
 """The part of a vendor's record that judges its hardware, and what vendors' rules about their links share."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from topology.hardware.catalogue import identify
@@ -24,6 +25,7 @@ class HealthRules(NamedTuple):
         of_layout: Rules that judge one kind of host by itself.
         against_majority: Rules that compare a layout with the usual one. They also get how many hosts have that.
         of_host: Rules that judge what is one host's own, such as its GPUs' states.
+        against_expected: Rules that compare a layout with an expected one, whose devices may have other names.
         lost_gpu_advice: What to try for one of its GPUs that does not answer.
     """
 
@@ -31,6 +33,7 @@ class HealthRules(NamedTuple):
     of_layout: tuple[Callable[[Layout], Iterable[Finding]], ...] = ()
     against_majority: tuple[Callable[[Layout, Layout, int], Iterable[Finding]], ...] = ()
     of_host: tuple[Callable[[Host], Iterable[Finding]], ...] = ()
+    against_expected: tuple[Callable[[Layout, Layout], Iterable[Finding]], ...] = ()
     lost_gpu_advice: str | None = None
 
 
@@ -81,6 +84,11 @@ class LinkCounts(NamedTuple):
                 total += link.count or 1
         return total
 
+    def _peers(self, layout: Layout, gpus: Iterable[Gpu]) -> dict[str, int]:
+        """How many GPUs each is linked to, for evidence that does not count parallel links."""
+        edges = [link for link in layout.links if link.kind == self.link_type.kind and layout.kinds[link.b] == "gpu"]
+        return {gpu.id: sum(gpu.id in (link.a, link.b) for link in edges) for gpu in gpus if gpu.peers_known}
+
     def finding(self, severity: Severity, gpu_id: str, has: int, expected: int, who_has: str) -> Finding:
         """That a GPU has fewer links up than `who_has`, as in "its siblings have"."""
         evidence = f"{has} {self.link_type.links_label} are active where {who_has} {expected}"
@@ -105,3 +113,18 @@ class LinkCounts(NamedTuple):
             for gpu_id, has in self.active(layout, gpus).items():
                 if has < expected.get(gpu_id, 0) and (has or not self.takes_a_bridge(product)):
                     yield self.finding("error", gpu_id, has, expected[gpu_id], f"{hosts} other hosts have")
+
+    def fewer_than_expected(self, layout: Layout, expected: Layout) -> Iterator[Finding]:
+        """Compare the GPU that has the fewest links with the expected one that has the fewest, and so on up."""
+        field = self.link_type.count_field
+        is_counted = self.link_type.counted or (field and all(getattr(gpu, field) is not None for gpu in layout.gpus))
+        count_of = self.active if is_counted else self._peers
+        own = count_of(layout, chain.from_iterable(self.siblings(layout)))
+        wanted = sorted(count_of(expected, chain.from_iterable(self.siblings(expected))).values())
+        if len(own) != len(wanted):
+            if not wanted or not expected.switch_links:
+                return  # the links to a GPU that is lost or hidden have gone with it
+            wanted = wanted[:1] * len(own)
+        for gpu_id, count in zip(sorted(own, key=lambda gpu_id: own[gpu_id]), wanted):
+            if own[gpu_id] < count:
+                yield self.finding("error", gpu_id, own[gpu_id], count, "the expected host has")

@@ -31,6 +31,7 @@ def rules() -> HealthRules:
         names=(_XGMI_LINKS.rule,),
         of_layout=(_xgmi_links_down,),
         against_majority=(_XGMI_LINKS.fewer_than_usual,),
+        against_expected=(_XGMI_LINKS.fewer_than_expected,),
     )
 
 

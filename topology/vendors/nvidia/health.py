@@ -29,6 +29,7 @@ def rules() -> HealthRules:
         names=(_NVLINKS.rule, "fabric-failed", "fabric-degraded"),
         of_layout=(_nvlinks_down, _fabric_not_started),
         against_majority=(_NVLINKS.fewer_than_usual,),
+        against_expected=(_NVLINKS.fewer_than_expected,),
         of_host=(_fabric_degraded,),
         lost_gpu_advice="look for Xid 79 in dmesg, then reboot; if it stays, reseat the GPU",
     )
