@@ -10,8 +10,7 @@ from rich.console import Console
 from topology.cli import inputs, numbers
 from topology.export import drain_list, prometheus
 from topology.health import OUTDATED_RULE, check, rule_names
-from topology.health.expected import Expectation
-from topology.health.expected.gaps import not_compared
+from topology.health.gaps import not_checked
 from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.finding import Finding
@@ -78,7 +77,7 @@ def _this_machine(args: argparse.Namespace) -> Topology:
 
 
 def _report(t: Topology, expect: Topology | None, findings: list[Finding], out: str) -> None:
-    gaps = list(not_compared(t, Expectation(expect))) if expect else []
+    gaps = not_checked(t, expect)
     if out == "-":
         print_report(terminal.console(), t, findings, gaps)
     else:

@@ -53,6 +53,8 @@ def _own_fields(views: Sequence[Host]) -> dict[str, Any]:
     fields["name"] = min((view.name for view in views), key=natural_order)
     software = [view.software for view in views if view.software]
     fields["software"] = blend(software) if software else None
+    setups = [view.setup for view in views if view.setup]
+    fields["setup"] = blend(setups) if setups else None
     problems: set[Problem] = set()
     for view in views:
         problems.update(view.problems)

@@ -16,6 +16,7 @@ from topology.model.errors import TopologyError, warn
 from topology.model.host import UNNAMED, Host, Process, Software, make_host
 from topology.model.layout import Layout
 from topology.model.record import first_fault
+from topology.model.setup import Setup
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
 from topology.vendors import vendor_named
 
@@ -77,6 +78,7 @@ def _host(facts: Facts, layout: Layout, visible: list[str], given_name: str | No
         memory_bytes=facts.host.get("memory_bytes"),
         nvlink_domain=_domain(facts, layout),
         software=Software(**facts.software) if facts.software else None,
+        setup=Setup(**facts.setup) if facts.setup and layout.gpus else None,
         processes=(Process(devices=usable),),
         problems=tuple(facts.problems),
     )

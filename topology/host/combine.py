@@ -87,6 +87,7 @@ def _host_wide_facts(sources: Sequence[Facts]) -> Facts:
     whole.host = best_values((facts.source, facts.host) for facts in sources)
     whole.cpu = best_values((facts.source, facts.cpu) for facts in sources)
     whole.software = best_values((facts.source, facts.software) for facts in sources)
+    whole.setup = best_values((facts.source, facts.setup) for facts in sources)
     for facts in sources:
         whole.linked_switches |= facts.linked_switches
         whole.other_accelerators |= facts.other_accelerators

@@ -308,17 +308,19 @@ class NicState(Record):
         firmware: The version of its firmware.
         lacks: Why no process that described the host could open it for RDMA. Its card had no "rdma_device" in
             sysfs, or that device had no "device_node" in /dev/infiniband.
+        rdma_mtu_bytes: On RoCE, the largest payload of its RDMA packets: a power of two up to 4096.
     """
 
     guids: tuple[str, ...] = ()
     firmware: str | None = None
     lacks: Annotated[Literal["rdma_device", "device_node"] | None, Since(2)] = None
+    rdma_mtu_bytes: Annotated[Count | None, Since(2)] = None
 
 
 class Nic(NicState):
     """A network adapter. A figure that is unknown is None.
 
-    It also has the fields of `NicState`: `guids`, `firmware` and `lacks`.
+    It also has the fields of `NicState`, such as `guids` and `firmware`.
 
     Attributes:
         id: Its name on its host, such as "mlx5_0".

@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, WithJsonSchema, model_validator
 from topology.model.devices import Cpu, Gpu, GpuState, Nic, NicState
 from topology.model.layout import Layout
 from topology.model.record import Count, Index, Name, Record
-from topology.model.versions import Since
+from topology.model.setup import Setup
 from topology.model.versions import Since
 
 UNNAMED = "host"
@@ -107,6 +107,7 @@ class Host(Record):
         nvlink_domain: The NVLink domain that it belongs to, where NVLink reaches beyond one host.
         domain_from_fabric: Whether a block of the fabric gave that domain, and not the host's own driver.
         software: The versions of its kernel, driver and toolkit.
+        setup: The settings that decide whether a job can use its hardware.
         gpu_states: Its GPUs' UUIDs, firmware and clocks, by GPU id.
         nic_states: Its NICs' GUIDs and firmware, by NIC id.
         processes: The processes that use its GPUs.
@@ -134,6 +135,7 @@ class Host(Record):
     nvlink_domain: str | None = None
     domain_from_fabric: bool = False
     software: Software | None = None
+    setup: Annotated[Setup | None, Since(2)] = None
     gpu_states: dict[str, GpuState] = {}
     nic_states: dict[str, NicState] = {}
     processes: tuple[Process, ...] = ()

@@ -146,6 +146,7 @@ class NicFacts(DeviceFacts):
     active: bool | None = None
     guids: tuple[str, ...] | None = None
     firmware: str | None = None
+    rdma_mtu_bytes: int | None = None
     lacks: Literal["rdma_device", "device_node"] | None = None
     role: NicRole | None = None
     bond_members: tuple[str, ...] | None = None
@@ -185,6 +186,7 @@ class Facts:
             that is, has the driver's channel through which GPUs of other hosts reach its own.
         cpu: Fields of the `Cpu` record.
         software: Fields of the `Software` record.
+        setup: Fields of the `Setup` record.
         numa_cpus: The CPUs of each NUMA node.
         other_accelerators: The PCI id at each address that has an accelerator of a maker that is not known.
         linked_switches: The addresses of each two PCIe switches that have a direct link.
@@ -202,6 +204,7 @@ class Facts:
     host: dict[str, Any] = field(default_factory=dict)
     cpu: dict[str, Any] = field(default_factory=dict)
     software: dict[str, Any] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)
     numa_cpus: dict[int, tuple[int, ...]] = field(default_factory=dict)
     other_accelerators: dict[str, str] = field(default_factory=dict)
     linked_switches: set[tuple[str, str]] = field(default_factory=set)

@@ -1,0 +1,23 @@
+"""What the evidence about a host could not show, so that "no findings" does not pass for more than it is."""
+
+from collections.abc import Callable, Iterable
+
+from topology.health.expected import Expectation
+from topology.health.expected.gaps import not_compared
+from topology.model.document import Topology
+from topology.model.finding import Gap
+from topology.model.host import Host
+
+# Each gives the gaps of one host, and leaves their `host` empty.
+HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = ()
+
+
+def not_checked(t: Topology, expect: Topology | None = None) -> list[Gap]:
+    """What `check` could not judge for lack of evidence, and how to supply that."""
+    gaps: list[Gap] = []
+    for host in t.hosts:
+        for gaps_of in HOST_GAPS:
+            gaps.extend(gap._replace(host=host.name) for gap in gaps_of(host))
+    if expect:
+        gaps.extend(not_compared(t, Expectation(expect)))
+    return gaps
