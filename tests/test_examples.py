@@ -9,6 +9,7 @@ import pytest
 import topology
 from tests.support.clusters import reordered
 from tests.support.fakes import DETECT, ROOT
+from tests.support.launchers import TWO_CPU_SLOTS
 from tests.support.machines import A100, H100
 
 
@@ -21,12 +22,17 @@ def example(name, *arguments, python=sys.executable, **options):
 
 
 @pytest.mark.parametrize(
-    "launcher", ["plain", "paddle", *(pytest.param(n, marks=pytest.mark.full) for n in ("torchrun", "mpirun"))]
+    "launcher",
+    [
+        "plain",
+        "paddle",
+        *(pytest.param(n, marks=pytest.mark.full) for n in ("torchrun", "mpirun", "mpich", "deepspeed")),
+    ],
 )
 def test_the_launcher_lines_lead_to_paddles_costs(jobs, fakes, tmp_path, launcher):
     env = fakes.environment(H100, POD_IP="127.0.0.1", OMPI_ALLOW_RUN_AS_ROOT=1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
     env |= {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
-    (ended,) = jobs.wait(jobs.start([ROOT / "examples/launch.sh", launcher], env, tmp_path))
+    (ended,) = jobs.wait(jobs.start([ROOT / "examples/launch.sh", launcher], env | TWO_CPU_SLOTS, tmp_path))
     assert ended.status == 0, ended.output
     assert "over all ranks: 612 us" in example("paddle_costs.py", tmp_path / "machine.json")
 

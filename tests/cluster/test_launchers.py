@@ -1,10 +1,13 @@
 """Two hosts of two ranks under each real launcher. The hosts share no folder, unless the launcher needs one."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 import topology
 from tests.support.fakes import DETECT, gputopo
-from tests.support.launchers import LAUNCHERS, plain, plain_in_a_directory, said
+from tests.support.launchers import LAUNCHERS, TWO_CPU_SLOTS, deepspeed, mpich, plain, plain_in_a_directory, said
 from tests.support.machines import H100
 from topology.cluster.launchers import find_launch
 
@@ -13,9 +16,7 @@ OUT = ["--out", "machine.json"]
 FAULTY = 'case ${RANK:-${PADDLE_TRAINER_ID:-$OMPI_COMM_WORLD_RANK}} in 3) %s;; *) exec "$@";; esac'
 
 
-@pytest.mark.parametrize("launch", LAUNCHERS)
-def test_every_host_gets_the_same_complete_file(jobs, hosts, launch):
-    ended = jobs.wait(*launch(jobs, hosts, [*DETECT, *OUT]))
+def assert_the_same_complete_file(ended, hosts):
     assert {end.status for end in ended} == {0}, said(ended, hosts)
     first, second = (folder / "machine.json" for folder in hosts)
     assert first.read_bytes() == second.read_bytes()
@@ -23,6 +24,39 @@ def test_every_host_gets_the_same_complete_file(jobs, hosts, launch):
     assert [tuple(rank[:4]) for rank in t.ranks] == [(n, n, "ab"[n // 2], f"gpu{n % 2}") for n in range(4)]
     assert (t.problems, len(t.layouts)) == ((), 1)
     assert not list(first.parent.parent.rglob(".gputopo*"))
+
+
+@pytest.mark.parametrize("launch", [*LAUNCHERS, pytest.param(mpich, marks=pytest.mark.full)])
+def test_every_host_gets_the_same_complete_file(jobs, hosts, launch):
+    assert_the_same_complete_file(jobs.wait(*launch(jobs, hosts, [*DETECT, *OUT])), hosts)
+
+
+@pytest.mark.full
+def test_deepspeed_may_put_its_local_rank_before_the_command(jobs, hosts):
+    ended = jobs.wait(*deepspeed(jobs, hosts, ["--module", "topology", "detect", *OUT]))
+    assert_the_same_complete_file(ended, hosts)
+    assert "'--local_rank=1', 'detect'" in said(ended, hosts)
+
+
+@pytest.mark.full
+def test_hydra_with_a_port_gives_no_size_and_is_refused_until_a_flag_does(jobs, hosts):
+    (refused,) = jobs.wait(*mpich(jobs, hosts, [*DETECT, *OUT], "-pmi-port"))
+    assert (refused.status != 0, "pass --world-size" in refused.output) == (True, True), refused.output
+    assert [file for folder in hosts for file in folder.iterdir()] == []
+    ended = jobs.wait(*mpich(jobs, hosts, [*DETECT, *OUT, "--world-size", 4], "-pmi-port"))
+    assert_the_same_complete_file(ended, hosts)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("launcher", ["mpirun.mpich -n 2 {python} -m", "{deepspeed} --include localhost:0,1 --module"])
+def test_bind_gives_each_rank_a_gpu_of_its_own(jobs, fakes, detect, tmp_path, launcher):
+    launch = launcher.format(python=sys.executable, deepspeed=Path(sys.executable).with_name("deepspeed")).split()
+    command = ["topology", "bind", "--", "sh", "-c", 'touch "$CUDA_VISIBLE_DEVICES"']
+    env = fakes.environment(H100, **TWO_CPU_SLOTS)
+    (ended,) = jobs.wait(jobs.start([*launch, *command], env, tmp_path))
+    assert ended.status == 0, ended.output
+    chosen = {file.name for file in tmp_path.iterdir()}
+    assert chosen == {gpu.uuid for gpu in detect(H100).hosts[0].gpus[:2]}
 
 
 @pytest.mark.parametrize("launch", LAUNCHERS)

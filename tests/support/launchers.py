@@ -2,10 +2,14 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.jobs import free_port
+
+# Without a hostfile, DeepSpeed asks torch for the number of GPUs, and torch's CPU build sees no made-up ones.
+TWO_CPU_SLOTS = {"DS_ACCELERATOR": "cpu", "LOCAL_SIZE": "2"}
 
 
 def paddle(jobs, hosts, command):
@@ -35,6 +39,35 @@ def mpirun(jobs, hosts, command):
         ]
         launch += ["sh", "-c", 'OMPI_COMM_WORLD_LOCAL_RANK=$((OMPI_COMM_WORLD_RANK % 2)) exec "$@"', "-", *command, ":"]
     return [jobs.start(launch[:-1], env)]
+
+
+def mpich(jobs, hosts, command, *options):
+    """Hydra forks a proxy for each of two loopback addresses, and so numbers each host's local ranks itself."""
+    launch = ["mpirun.mpich", *options, "-launcher", "fork", "-localhost", "127.0.0.1"]
+    launch += ["-hosts", "127.0.0.2:2,127.0.0.3:2"]
+    for folder, env in hosts.items():
+        launch += [
+            "-n",
+            2,
+            "-wdir",
+            folder,
+            "env",
+            *(f"{name}={env[name]}" for name in ("FAKE_NVML", "GPUTOPO_HOSTNAME")),
+        ]
+        launch += [*command, "--gather-dir", folder.parent, ":"]
+    return [jobs.start(launch[:-1], env)]
+
+
+def deepspeed(jobs, hosts, arguments):
+    """Started on each host, without ssh. The `arguments` are DeepSpeed's, from the program on."""
+    hostfile = next(iter(hosts)).parent / "hostfile"
+    hostfile.write_text("127.0.0.2 slots=2\n127.0.0.3 slots=2\n")
+    launch = [Path(sys.executable).with_name("deepspeed"), "--hostfile", hostfile, "--no_ssh"]
+    launch += ["--master_addr", "127.0.0.1", "--master_port", free_port()]
+    return [
+        jobs.start([*launch, "--node_rank", n, *arguments], env | {"DS_ACCELERATOR": "cpu"}, folder)
+        for n, (folder, env) in enumerate(hosts.items())
+    ]
 
 
 def plain(jobs, hosts, command, **variables):
