@@ -92,6 +92,25 @@ def test_the_command_says_whom_it_left_out(tmp_path):
     assert names(load(tmp_path / "part.json")) == ["node1", "node2", "node3", "node5"]
 
 
+def test_the_command_holds_hosts_to_an_order_and_its_result_feeds_a_hostfile(tmp_path):
+    """Most hosts share the fault, so that only the order shows it."""
+    delivered, order, sound = (tmp_path / f"{name}.json" for name in ("delivered", "order", "sound"))
+    save(topology.merge([synthesize("H100-SXM", 3, nic_gbit_s=200), synthesize("H100-SXM", prefix="fast")]), delivered)
+    save(synthesize("H100-SXM"), order)
+    result = gputopo("select", delivered, "--healthy", "--expect", order, "--out", sound)
+    assert "left out node2: nic0: it runs at 200 Gbit/s where the expected host has 400" in result.stderr
+    assert gputopo("export", sound, "--to", "hostfile").stdout == "fast0 slots=8\n"
+
+    before = sound.read_bytes()
+    for flags, cause in (
+        (["--expect", order], "give --healthy"),
+        (["--healthy", "--expect", tmp_path / "absent.json"], "absent.json"),
+        (["--healthy", "--expect", order, "--exclude", "fast0"], "no host is left"),
+    ):
+        result = gputopo("select", delivered, *flags, "--out", sound)
+        assert (result.returncode, cause in result.stderr, sound.read_bytes()) == (2, True, before)
+
+
 def test_an_incomplete_part_is_no_result(tmp_path):
     lost = with_host(CLUSTER, 1, lambda host: host.replace(problems=(Problem(kind="gpu", message="lost"),)))
     save(lost, tmp_path / "all.json")
