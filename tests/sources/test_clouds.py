@@ -1,9 +1,13 @@
+import gzip
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
 import yaml
 
-from tests.support.fakes import gputopo
+from tests.support.fakes import clean_environment, gputopo
 from tests.support.machines import H100
 from tests.support.sysfs import hgx
 from topology import TopologyError, TopologyWarning, assume, load, merge, path, place, read_fabric, save, synthesize
@@ -87,6 +91,21 @@ def test_anonymizing_hides_the_asset_tag(tag):
     assert tag in recorder.capture.model_dump_json()
     assert tag not in masked.model_dump_json()
     assert bool(view_of(Replay(masked)).host.instance_id) == (tag in IDS)
+
+
+def test_the_anonymizing_command_hides_the_instance_id_of_a_live_host(tmp_path):
+    """In a mount namespace, whose /sys/class holds only the asset tag."""
+    script = f"""set -e; mount -t tmpfs none /sys/class; mkdir -p /sys/class/dmi/id
+        echo {IDS[0]} >/sys/class/dmi/id/board_asset_tag
+        "$@" --out plain.tar.gz && "$@" --anonymize --out masked.tar.gz"""
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*namespace, "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace")
+    command = [*namespace, "sh", "-c", script, "-", sys.executable, "-m", "topology", "capture"]
+    subprocess.run(command, cwd=tmp_path, env=clean_environment() | {"GPUTOPO_HOSTNAME": IDS[0]}, check=True)
+    plain, masked = (gzip.decompress((tmp_path / f"{name}.tar.gz").read_bytes()) for name in ("plain", "masked"))
+    digits = IDS[0].removeprefix("i-").encode()
+    assert (plain.count(digits) >= 2, masked.count(digits)) == (True, 0)
 
 
 def on_gce(n, status=None):

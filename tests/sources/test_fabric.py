@@ -158,6 +158,7 @@ def test_a_clique_is_a_domain_unless_it_is_all_zeros(fabric):
         (nodes(a={})[:-9], "cut-off JSON"),
         ("- topology: t\n  tree: 3", "not a valid topology.yaml"),
         ("hello", "not ibnetdiscover"),
+        ("\n", "input0: empty"),
     ],
 )
 def test_bad_input_is_refused(fabric, text, message):

@@ -74,6 +74,9 @@ def read_fabric(path: FilePath, *more_paths: FilePath) -> Fabric:
 
 def _read(parts: list[Part]) -> Fabric:
     texts = [part.text for part in parts]
+    if not any(text.whole.strip() for text in texts):
+        cause = "empty, or without any text that describes a fabric; did the tool that wrote it fail?"
+        raise TopologyError(f"{name_some([text.origin for text in texts])}: {cause}")
     for read_parts in READERS_OF_PARTS:
         if fabric := read_parts(texts):
             _account_for_unused(parts)
