@@ -29,6 +29,8 @@ spec:
     spec:
       subdomain: gputopo
       restartPolicy: Never
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists}
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

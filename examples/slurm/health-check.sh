@@ -21,6 +21,6 @@ status=$?
 [ -n "$line" ] || exit $status
 
 # A node that is out of service already keeps the reason that it has.
-if [ "$(sinfo --noheader --nodes="$SLURMD_NODENAME" --format=%E | sort -u)" = none ]; then
+if [ "$(sinfo --all --noheader --nodes="$SLURMD_NODENAME" --format=%E | sort -u)" = none ]; then
   scontrol update NodeName="$SLURMD_NODENAME" State=drain Reason="gputopo: ${line#* }"
 fi
