@@ -95,7 +95,7 @@ def _submit(ray: Any, nodes: list[_Node], probe_timeout_s: float) -> list[Any]:
         return dumps(topology.discover(timeout_s=probe_timeout_s)).encode()
 
     # Older versions of Ray hide all GPUs from a task that asks for none.
-    keep_visible = {}
+    keep_visible: dict[str, str] = {}
     for vendor in VENDORS.values():
         keep_visible |= {f"RAY_EXPERIMENTAL_NOSET_{name}": "1" for name in vendor.runtime.selectors}
     # The worker ends after its one call, and does not stay behind with the drivers' libraries loaded.
