@@ -149,6 +149,13 @@ def test_an_expectation_must_be_a_sound_document():
         check(ORDER, "order.json")
 
 
+@pytest.mark.filterwarnings("error::topology.TopologyWarning")
+def test_a_fault_of_the_expected_host_itself_is_told():
+    with pytest.warns(topology.TopologyWarning, match="not sound, .*node0/nic2: this compute NIC is down"):
+        assert check(synthesize("H100-SXM"), with_part(ORDER, 0, "nics", "nic2", active=False)) == []
+    assert check(ORDER, with_part(synthesize("H100-SXM", hosts=3), 0, "nics", "nic2", active=False)) == []
+
+
 def test_a_host_judges_itself(fakes, tmp_path):
     save(synthesize("H100-SXM", hosts=64, nics_per_host=0), tmp_path / "order.json")
 

@@ -33,7 +33,7 @@ def test_the_three_choices_combine():
 
 
 def test_a_host_is_judged_among_all_its_peers():
-    with pytest.raises(TopologyError, match="no host is left: `check` finds an error in each"):
+    with pytest.raises(TopologyError, match="no host is left: `check` finds an error in each, as in node4: 16 NVLinks"):
         select(FAULTY, ["node4"], healthy=True)
 
 

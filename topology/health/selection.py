@@ -63,8 +63,11 @@ def select_with_reasons(
     for finding in check(t, expect) if healthy else ():
         if finding.severity == "error" and finding.host and finding.host in names:
             errors.setdefault(finding.host, finding)
+    if not names:
+        raise TopologyError("no host is left")
     if names <= errors.keys():
-        raise TopologyError("no host is left" + (": `check` finds an error in each" if errors else ""))
+        first = next(iter(errors.values()))
+        raise TopologyError(f"no host is left: `check` finds an error in each, as in {first.host}: {first.evidence}")
     if t.missing_ranks:
         warn(f"{len(t.missing_ranks)} ranks of the job never reported, and the selection has none of their GPUs")
     return part_of(t, names - errors.keys()), list(errors.values())

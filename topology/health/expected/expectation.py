@@ -1,10 +1,12 @@
 """The hosts that others are held to."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from topology.health.cohorts import cohorts, gpu_models
 from topology.model.document import Topology, require_complete
-from topology.model.errors import IncompleteError, TopologyError
+from topology.model.errors import IncompleteError, TopologyError, warn
+from topology.model.finding import Finding
 from topology.model.host import Host
 from topology.model.layout import Layout
 
@@ -32,6 +34,15 @@ class Expectation:
         alike = [host for host in self._hosts if models & host.layout.derive(gpu_models)]
         with_gpus = [host for host in self._hosts if host.layout.gpus]
         return (alike or with_gpus or self._hosts)[0]
+
+    def warn_if_faulty(self, own_findings: Iterable[Finding]) -> None:
+        """Say so if `check` finds an error in an expected host itself: others would be held to too little."""
+        names = {host.name for host in self._hosts}
+        for finding in own_findings:
+            if finding.severity == "error" and finding.host in names:
+                part = f"{finding.host}/{finding.device}" if finding.device else finding.host
+                warn(f"the expected host is not sound, and may ask too little of others: {part}: {finding.evidence}")
+                return
 
 
 def _typical(hosts: list[Host]) -> Host:
