@@ -12,7 +12,7 @@ from topology.vendors import VENDORS
 from topology.vendors.vendor import Vendor
 
 # The sources that belong to no vendor, from the most trusted to the least.
-_BY_TRUST = ("sysfs", "ibstat", "lscpu", "hwloc", "nccl", "report", "error", "combined")
+_BY_TRUST = ("sysfs", "ibstat", "lscpu", "hwloc", "nccl", "nccl-log", "report", "error", "combined")
 _FIRST_FOR: dict[str, tuple[str, ...]] = {
     # Drivers clip affinities to the job's cpuset, and KFD says node 0 where it does not know.
     "numa": ("sysfs", "hwloc"),

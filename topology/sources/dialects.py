@@ -70,3 +70,44 @@ class ReportDialect(NamedTuple):
     tool: str
     version_keys: Mapping[str, tuple[str, ...]]
     first_gpu_only: tuple[str, str] | None = None
+
+
+class FailureSign(NamedTuple):
+    """A warning in NCCL's log that tells why a job stopped.
+
+    Attributes:
+        rule: The name of its finding.
+        pattern: Is searched for in the name of the source file that warns, a space, and the warning.
+        effect: What it does to the job.
+        advice: What to try.
+        only_after: A remark that the host must also have made, where the warning alone could mean anything.
+        is_hosts_fault: Whether the cause is on the host that warns. If not, the finding is no error.
+    """
+
+    rule: str
+    pattern: str
+    effect: str
+    advice: str
+    only_after: str | None = None
+    is_hosts_fault: bool = True
+
+
+class LogDialect(NamedTuple):
+    """How a vendor shows in the log of NCCL, or of its own fork of NCCL.
+
+    Attributes:
+        mark: A pattern for the start of messages that only its build prints.
+        link_words: What the tree calls its GPUs' own links.
+        read_links: Takes a GPU, one of those words, and the links of that word with NCCL's figures for them. Notes on
+            the GPU what it can, and returns the direct links.
+        gpudirect_advice: How to let NICs reach its GPUs' memory.
+        multicast_advice: What to try where its switches should add up data, and NCCL says that they cannot.
+        signs: The warnings that tell of failures of its own.
+    """
+
+    mark: str
+    link_words: tuple[str, ...]
+    read_links: Callable[[GpuFacts, str, Sequence[MatrixCell]], list[Pair]]
+    gpudirect_advice: str
+    multicast_advice: str | None = None
+    signs: tuple[FailureSign, ...] = ()

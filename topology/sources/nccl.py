@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PCI_BRIDGE = 0x0604
 # The names that container runtimes, overlay networks and hypervisors give their own interfaces.
-_VIRTUAL_INTERFACE = re.compile(r"lo$|docker|br-|virbr|veth|cali|tunl|cni|flannel|lxc|cilium|vxlan|kube-|tun|tap|wg")
+VIRTUAL_INTERFACE = re.compile(r"lo$|docker|br-|virbr|veth|cali|tunl|cni|flannel|lxc|cilium|vxlan|kube-|tun|tap|wg")
 # The class that NCCL gives to the far end of a GPU's link, as its "tclass".
 _SWITCH_CLASS = 0x068000
 _POWER_CPU_CLASS = 0x068001
@@ -60,7 +60,7 @@ class _Reader:
                 self._facts.numa_cpus[numa[0]] = cpus
         for net in cpu.iterfind("nic/net"):
             nic = _nic(net)
-            if not _VIRTUAL_INTERFACE.match(nic.id):
+            if not VIRTUAL_INTERFACE.match(nic.id):
                 self._without_pci[nic.id] = nic
         for element in cpu.findall("pci"):
             self._read_pci(element, numa, ())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from topology.sources.dialects import HwlocDialect, NcclDialect, ReportDialect
+from topology.sources.dialects import HwlocDialect, LogDialect, NcclDialect, ReportDialect
 from topology.sources.facts import Facts
 from topology.sources.text import Text
 
@@ -22,6 +22,7 @@ class Readers(NamedTuple):
         hwloc: Its words in hwloc's XML.
         nccl: Its words in NCCL's topology files.
         report: Its words in frameworks' environment reports.
+        nccl_log: Its words in NCCL's log.
     """
 
     tools: tuple[Reader, ...] = ()
@@ -30,3 +31,4 @@ class Readers(NamedTuple):
     hwloc: HwlocDialect | None = None
     nccl: NcclDialect | None = None
     report: ReportDialect | None = None
+    nccl_log: LogDialect | None = None

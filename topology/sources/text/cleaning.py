@@ -29,12 +29,17 @@ QUOTE_OR_COMMENT = re.compile(r"^ {0,8}(?:> ?|(?:#|//)(?: |(?=\t)|$))+")
 _TABLE_RULE = re.compile(r"[|+][-:|+= ]*")
 
 
+def without_decoration(text: str) -> str:
+    """A text without colour codes, and with plain characters in place of odd ones."""
+    return _COLOUR.sub("", text.translate(_ODD_CHARACTERS))
+
+
 def split_lines(content: bytes | str, origin: str, most_lines: int) -> list[Line]:
     """The numbered lines of a file, without colour codes, odd characters, quotation marks and timestamps."""
     whole = decode(content, origin) if isinstance(content, bytes) else content
     if max(whole.count("\n"), whole.count("\r") // 2) > most_lines:
         raise TopologyError(f"{origin}: more lines than the limit of {most_lines:,}")
-    whole = _COLOUR.sub("", whole.translate(_ODD_CHARACTERS))
+    whole = without_decoration(whole)
     lines = []
     for number, row in enumerate(_LINE_END.split(whole), 1):
         text = TIMESTAMP.sub("", QUOTE.sub("", row))

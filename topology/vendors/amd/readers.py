@@ -8,6 +8,7 @@ from topology.sources.dialects import HwlocDialect, MatrixCell, NcclDialect, Rep
 from topology.sources.facts import GpuFacts, Pair
 from topology.vendors.amd import amd_smi, fields, rocm_smi, rocminfo
 from topology.vendors.amd.links import XGMI
+from topology.vendors.amd.rccl_log import RCCL_LOG
 from topology.vendors.reading import Readers
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def readers() -> Readers:
             partition_backend="rsmi",
         ),
         nccl=NcclDialect(_describe_in_rccl, XGMI),
+        nccl_log=RCCL_LOG,
         report=ReportDialect(
             mark="ROCM available",
             model_prefixes=("AMD", "Radeon"),

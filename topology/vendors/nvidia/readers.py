@@ -10,6 +10,7 @@ from topology.sources.facts import GpuFacts, Pair
 from topology.sources.text import Text
 from topology.vendors.nvidia import failures, listing, matrix, overview, query_csv, query_log, query_xml
 from topology.vendors.nvidia.links import C2C, NVLINK
+from topology.vendors.nvidia.nccl_log import NCCL_LOG
 from topology.vendors.reading import Readers
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def readers() -> Readers:
             sm_count_key="CUDAMultiProcessors",
         ),
         nccl=NcclDialect(_describe_in_nccl, NVLINK),
+        nccl_log=NCCL_LOG,
         report=ReportDialect(
             mark="CUDA available|Compute Capability",
             model_prefixes=("",),  # the list of GPUs is that of `nvidia-smi -L`, whose names need not say NVIDIA
