@@ -7,6 +7,7 @@ evidence = fleet.pdsh()  # the file into which pdsh wrote
 import os
 import shlex
 import subprocess
+import sys
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.support.sysfs import hgx
 from topology.evidence.collector import script
 
 RAM_KIB = 2_113_412_345
+COLLECT = "echo $(base64 <collector.sh | tr -d '\\n') | base64 -d | sh"  # for shells that pass no standard input
 
 
 @dataclass
@@ -31,6 +33,7 @@ class FakeHost:
     gpu_files: dict = field(default_factory=dict)  # files of sysfs, by the GPU's number
     edits: list = field(default_factory=list)  # (options of nvidia-smi, a function from its output to another)
     reachable: bool = True
+    lost_after_bytes: int | None = None
 
     def tree(self):
         tree = hgx(self.machine, lambda nic: {"guid": 8 * self.number + nic + 1} | self.nics.get(nic, {}))
@@ -112,6 +115,15 @@ def unreachable(host):
     host.reachable = False
 
 
+def connection_lost(host):
+    host.lost_after_bytes = 1000
+
+
+def dead_driver(host):
+    message = "Failed to initialize NVML: Driver/library version mismatch\n"
+    host.edits += [(options, lambda _: message) for options in host.machine.smi()]
+
+
 def save_tree(tree, root):
     """Write a tree with relative links, as the kernel's are, so that a program that follows them stays inside."""
     folders = {os.path.dirname(path) for path in (*tree.files, *tree.links)}
@@ -132,18 +144,35 @@ def save_tool(folder, name, outputs):
     for options, output in outputs.items():
         action = "exec sleep 60" if output is None else f"printf %s {shlex.quote(output)}"
         cases += f"{shlex.quote(options)}) {action};;\n"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(f'#!/bin/sh\ncase "$*" in\n{cases}*) exit 2;;\nesac\n')
-    (folder / name).chmod(0o755)
+    save_program(folder / name, f'#!/bin/sh\ncase "$*" in\n{cases}*) exit 2;;\nesac\n')
 
 
-# It stands where ssh would: `login HOST COMMAND` runs the command with that host's tools, and with its root in $ROOT.
-_LOGIN = """#!/bin/sh
-export ROOT="${0%/*}/$1"
-[ -d "$ROOT" ] || { echo "ssh: connect to host $1 port 22: No route to host" >&2; exit 255; }
+# It stands first on the PATH, so that no machine is reached. It runs the command here, with that host's tools.
+_SSH = """#!/bin/sh
+while :; do
+  case $1 in -[lopi]) shift 2 ;; -*) shift ;; *) break ;; esac
+done
+host=$1
 shift
-PATH="$ROOT/bin:$PATH" exec sh -c "$*"
+while [ "$1" = -o ]; do shift 2; done
+export ROOT="${0%/bin/ssh}/$host"
+[ -d "$ROOT" ] || { echo "ssh: connect to host $host port 22: No route to host" >&2; exit 255; }
+export PATH="$ROOT/bin:$PATH"
+if [ -f "$ROOT/lost-after" ]; then
+  /bin/sh -c "$*" | head -c "$(cat "$ROOT/lost-after")"
+  echo "Connection to $host closed by remote host." >&2
+  exit 255
+fi
+exec /bin/sh -c "$*"
 """
+# A host's `sh` gives a script on its standard input that host's root.
+_SH = '#!/bin/sh\nexec /bin/sh -s "$ROOT"\n'
+
+
+def save_program(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
 
 
 class Fleet:
@@ -151,32 +180,31 @@ class Fleet:
 
     def __init__(self, folder, count, faults=None):
         self.folder = Path(folder) / "fleet"
-        self.folder.mkdir()
         self.names = [f"node{number:02}" for number in range(count)]
-        self.login = self.folder / "login"
-        self.login.write_text(_LOGIN)
-        self.login.chmod(0o755)
-        self.script = self.folder / "collector.sh"
-        self.script.write_text(script())
-        self.collect = f'sh -s "$ROOT" <{self.script}'
+        save_program(self.folder / "bin/ssh", _SSH)
+        (self.folder / "collector.sh").write_text(script())
         assert set(faults or ()) <= set(self.names)
         for number, name in enumerate(self.names):
             host = FakeHost(name, number)
             if faults and name in faults:
                 faults[name](host)
             if host.reachable:
-                save_tree(host.tree(), self.folder / name)
-                save_tool(self.folder / name / "bin", "nvidia-smi", host.smi())
+                root = save_tree(host.tree(), self.folder / name)
+                save_tool(root / "bin", "nvidia-smi", host.smi())
+                save_program(root / "bin/sh", _SH)
+                if host.lost_after_bytes:
+                    (root / "lost-after").write_text(str(host.lost_after_bytes))
 
     def run(self, command_line, name="collected.txt"):
-        """Run a line of shell, and return the file that has both of its outputs."""
-        path = self.folder.parent / name
+        """Run shell in the folder of collector.sh, and return the file there that has both of its outputs."""
+        path = self.folder / name
+        search_path = f"{self.folder}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        environment = clean_environment() | {"PATH": search_path, "HOME": str(self.folder), "LC_ALL": "C.UTF-8"}
         with path.open("wb") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, "timeout": 600}
-            subprocess.run(command_line, shell=True, env=clean_environment(), check=False, **options)
+            subprocess.run(command_line, shell=True, cwd=self.folder, env=environment, check=False, **options)
         return path
 
-    def pdsh(self, command=None, then="", name="collected.txt"):
+    def pdsh(self, command=COLLECT, then="", name="collected.txt"):
         """Run a command on every host through pdsh. By default it is the collector. `then` may be "| dshbak -c"."""
-        command = shlex.quote(command or self.collect)
-        return self.run(f"pdsh -R exec -f 4 -w {','.join(self.names)} {self.login} %h {command} 2>&1 {then}", name)
+        return self.run(f'pdsh -R ssh -f 4 -w {",".join(self.names)} "{command}" 2>&1 {then}', name)

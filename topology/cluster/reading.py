@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from topology.cluster.alike import AlikeHosts
 from topology.cluster.host_reading import HostMaker, Reading
 from topology.cluster.merge import merge
 from topology.evidence import file_names, telling_apart
@@ -113,17 +112,15 @@ def _hosts_of_outputs(
     def read(outputs: Sequence[Said], pieces: Sequence[Piece] = ()) -> Host:
         return maker.make_or_fail(Reading.pooled([*map(Reading.of_output, outputs), *map(Reading.of, pieces)]))
 
-    alike = AlikeHosts(read)
     labelled = []
     for name, outputs in progress(list(found.labelled.items())):
-        host = read(outputs, beside_labels[name]) if name in beside_labels else alike.host(outputs)
-        labelled.append(host.replace(name=name))
+        labelled.append(read(outputs, beside_labels.get(name, ())).replace(name=name))
     # Containers on one kernel, and one machine under two names, would be joined by their boot id.
     boots = Counter(host.boot_id for host in labelled)
     for host in labelled:
         yield host.replace(named=True) if host.boot_id and boots[host.boot_id] > 1 else host
     for said in progress(found.unlabelled):
-        host = alike.host([said])
+        host = read([said])
         yield host.replace(name=said.host) if host.name == UNNAMED else host
 
 

@@ -114,7 +114,7 @@ def describe(group: Group) -> list[tuple[str, str]]:
     lines_by_label = {
         "CPU": [_describe_cpu(layout.cpu, memory[0] if len(memory) == 1 else None)],
         "RAM": memory if len(memory) > 1 else [],
-        "GPUs": gpus or ["none found"],
+        "GPUs": gpus or ["none known" if any(host.problems for host in group.hosts) else "none found"],
         "Links": _describe_links(layout),
         "NICs": nics or ["none known"],
     }

@@ -7,7 +7,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
@@ -22,6 +22,7 @@ from topology.sources.text.streams import is_process_label
 MAX_HOSTS = 100_000
 _SAMPLE_BYTES = 1 << 18  # of the start, which tells whether the lines are labelled
 _MAX_CAUSE_CHARS = 200
+_MAX_NAME_CHARS = 253
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,20}m")
 _TIMESTAMP = re.compile(TIMESTAMP.pattern.encode(), re.MULTILINE)
 
@@ -30,6 +31,9 @@ _HOST = rb"\w[\w.-]{0,252}"
 _HOSTS = rb"[\w\[][\w.,@\[\]-]*"
 # "n1: line". Only one space belongs to the label.
 _LABEL = re.compile(rb"%s(%s):(?: |$|(?=\t))" % (_MARGIN, _HOST))
+# "n[1-3]: line", "n1,m2: line"
+_LABEL_OF_MANY = re.compile(rb"\n%s[a-z][\w.-]{0,252}(?:\[[0-9]+[-,]|[0-9],)[\w.,\[\]-]+: " % _MARGIN)
+_BEFORE_COLON = re.compile(rb"(?<![\w.-])([\w.-]+): ")
 # "pdsh@me: n3: ssh exited with exit code 255", "clush: n[3-4] (2): command timeout"
 _COMPLAINT = re.compile(rb"\n%s(?:pdsh@[\w.-]+|clush): (%s)(?: \([0-9]+\))?: ([^\n]*)" % (_MARGIN, _HOSTS))
 # Only these are about a host; "clush: error: ..." is not.
@@ -84,7 +88,7 @@ def split_hosts(content: bytes, origin: str) -> dict[str, HostOutput]:
     """Each host's output by its name. It is empty if the content is not laid out as a parallel shell's.
 
     Raises:
-        TopologyError: A list of hosts is malformed or beyond the limit.
+        TopologyError: A list of hosts is malformed or beyond the limit, or labels single lines.
     """
     content = _plain(content, origin)
     outputs = _Outputs()
@@ -96,6 +100,8 @@ def split_hosts(content: bytes, origin: str) -> dict[str, HostOutput]:
             _split_pssh(content, outputs)
         elif b"-" * 15 in content and _DASHED.search(content):
             _split_dashed(content, outputs)
+        elif len(_LABEL_OF_MANY.findall(content, 0, _SAMPLE_BYTES)) > 2:
+            raise ValueError("its lines are each labelled with several hosts, as by `clush -bL`; collect without -L")
         elif outputs or _is_labelled(content[:_SAMPLE_BYTES]):
             _split_labelled(content, outputs)
     except ValueError as error:
@@ -144,6 +150,11 @@ def _split_dashed(content: bytes, outputs: _Outputs) -> None:
             _take_complaints(b"".join(b"\npdsh@me: " + line.lstrip(b" \t>") for line in body.splitlines()), outputs)
         else:
             outputs.add(header[2], body)
+    # See `_lines_that_run_on`. Once dshbak has sorted the lines, nothing shows where the sound host's belonged.
+    for name, output in list(outputs.items()):
+        if output.was_cut_short:
+            for other, _ in _other_labels(_last_line(output.content), name, outputs):
+                outputs.add(other.encode(), b"", f"dshbak gave one of its lines to {name}, which was cut off")
     # clush prints the hosts' standard error as it comes, with labels, before the blocks.
     for line in content[:first_start].splitlines(keepends=True):
         label = _LABEL.match(line)
@@ -192,19 +203,60 @@ def _is_labelled(sample: bytes) -> bool:
 
 
 def _split_labelled(content: bytes, outputs: _Outputs) -> None:
-    by_label: dict[bytes, bytearray] = {}
-    for line in io.BytesIO(content):
-        start, _, rest = line.partition(b": ")
-        if start not in by_label:  # nearly every line's is, and spares the pattern
-            label = _LABEL.match(line)
-            if not label:
-                continue
-            start, rest = label[1], line[label.end() :]
-            by_label.setdefault(start, outputs.of(start.decode()).content)
-        by_label[start] += rest
+    by_label = _by_label(io.BytesIO(content), outputs)
+    if run_on := _lines_that_run_on(by_label, outputs):
+        by_label = _by_label((part for line in io.BytesIO(content) for part in run_on.get(line, [line])), outputs)
+    for label, said in by_label.items():
+        outputs[label.decode()].content = said
     # A line or two of somebody's own, such as "Note: ...", must not pass for a host that is unlike all the others.
     are_numbered = any(map(has_digit, outputs))
     for name, output in list(outputs.items()):
         is_like_a_host = has_digit(name) or (name.islower() and not are_numbered)
         if not is_like_a_host and not output.failure and output.content.count(b"\n") <= 2:
             del outputs[name]
+
+
+def _by_label(lines: Iterable[bytes], outputs: _Outputs) -> dict[bytes, bytearray]:
+    """What follows each label. Each label's host is entered in `outputs`."""
+    by_label: dict[bytes, bytearray] = {}
+    for line in lines:
+        start, _, rest = line.partition(b": ")
+        if start not in by_label:  # nearly every line's is, and spares the pattern
+            label = _LABEL.match(line)
+            if not label:
+                continue
+            start, rest = label[1], line[label.end() :]
+            outputs.of(start.decode())
+            by_label.setdefault(start, bytearray())
+        by_label[start] += rest
+    return by_label
+
+
+def _lines_that_run_on(by_label: dict[bytes, bytearray], outputs: _Outputs) -> dict[bytes, list[bytes]]:
+    """The lines that are of several hosts, each with its parts.
+
+    pdsh does not end the last line of a host that was cut off, so the next line of another follows at once, as in
+    "n1: GPU3 NV1n2: GPU0 X". That must not cost the sound host its line.
+    """
+    found = {}
+    for label, said in by_label.items():
+        last = _last_line(said)
+        if starts := [start for _, start in _other_labels(last, label.decode(), outputs)]:
+            first, *others = (last[start:end] + b"\n" for start, end in pairwise([0, *starts, len(last)]))
+            found[b"%s: %s\n" % (label, last)] = [b"%s: %s" % (label, first), *others]
+    return found
+
+
+def _last_line(said: bytearray) -> bytes:
+    return bytes(said[said.rfind(b"\n", 0, -1) + 1 : -1])
+
+
+def _other_labels(line: bytes, host: str, outputs: _Outputs) -> Iterator[tuple[str, int]]:
+    """The other hosts whose labels stand inside a line of this one's, each with where its label starts."""
+    for word in _BEFORE_COLON.finditer(line):
+        text = word[1][-_MAX_NAME_CHARS:].decode()
+        endings = (text[skipped:] for skipped in range(len(text)))
+        other = next((name for name in endings if name in outputs), host)
+        if other != host and has_digit(other) and not is_process_label(other):
+            yield other, word.end(1) - len(other)
+            host = other
