@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from topology.export.binding import Binding, binding
     from topology.health import check
     from topology.health.diff import Change, diff
+    from topology.health.logs import check_log
     from topology.health.selection import select
     from topology.host.detection import discover, read
     from topology.measuring.running import measure
@@ -64,6 +65,7 @@ _MODULES = {
     "measuring.running": "measure",
     "export.binding": "Binding binding",
     "health": "check",
+    "health.logs": "check_log",
     "health.selection": "select",
     "placement.traffic": "Traffic",
     "health.diff": "Change diff",
@@ -116,6 +118,7 @@ __all__ = [
     "calibrate",
     "candidate_tiles",
     "check",
+    "check_log",
     "collective_cost",
     "collective_time_us",
     "diff",

@@ -18,6 +18,8 @@ typedef struct { unsigned long long total, free, used; } memory_info;
 typedef struct { unsigned field, scope; int64_t time, latency; unsigned type, code; uint64_t value; } field_value;
 typedef struct { unsigned char cluster[16]; unsigned status, clique; unsigned char state; } fabric_v1;
 typedef struct { unsigned version; unsigned char cluster[16]; unsigned status, clique; unsigned char state; unsigned health; } fabric_v2;
+typedef struct { unsigned version; unsigned long long counts[11]; unsigned exceeded; } sram_status;
+typedef struct { unsigned version, channel, tpc; } repair_status;
 
 static char table[1 << 20] = "\n";
 static const char *answer;
@@ -121,6 +123,22 @@ int nvmlDeviceGetMemoryInfo(device d, memory_info *out) {
     return code;
 }
 
+static int wide(int code, unsigned long long *out) {
+    if (!code) *out = strtoull(answer, NULL, 0);
+    return code;
+}
+
+NUMBER(PcieReplayCounter, "replays") NUMBER(RetiredPagesPendingStatus, "retirement_pending")
+int nvmlDeviceGetCurrentClocksThrottleReasons(device d, unsigned long long *out) { return wide(ask("reasons %s", d), out); }
+int nvmlDeviceGetTotalEccErrors(device d, unsigned kind, unsigned period, unsigned long long *out) { return wide(ask("ecc %s %u %u", d, kind, period), out); }
+int nvmlDeviceGetNvLinkErrorCounter(device d, unsigned n, unsigned counter, unsigned long long *out) { return wide(ask("link_errors %s %u %u", d, counter, n), out); }
+
+int nvmlDeviceGetRemappedRows(device d, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed) {
+    int code = ask("rows %s", d);
+    if (!code) sscanf(answer, "%u %u %u %u", correctable, uncorrectable, pending, failed);
+    return code;
+}
+
 /* A field that fails does not fail the call, and its value is then rubbish. */
 int nvmlDeviceGetFieldValues(device d, int count, field_value *values) {
     for (field_value *v = values; v < values + count; v++) {
@@ -133,6 +151,16 @@ int nvmlDeviceGetFieldValues(device d, int count, field_value *values) {
 
 #ifndef OLD_DRIVER
 NUMBER(VirtualizationMode, "virtualization") NUMBER(NumGpuCores, "cores") NUMBER(MemoryBusWidth, "bus_bits")
+
+int nvmlDeviceGetSramEccErrorStatus(device d, sram_status *out) {
+    return out->version == 0x01000068 ? number(ask("sram_worn %s", d), &out->exceeded) : WRONG_VERSION;
+}
+
+int nvmlDeviceGetRepairStatus(device d, repair_status *out) {
+    int code = out->version == 0x0100000c ? ask("repair %s", d) : WRONG_VERSION;
+    if (!code) sscanf(answer, "%u %u", &out->channel, &out->tpc);
+    return code;
+}
 
 int nvmlDeviceGetGpuFabricInfo(device d, fabric_v1 *out) {
     int code = ask("fabric %s", d), used = 0;

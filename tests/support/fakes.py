@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 DETECT = [sys.executable, "-m", "topology.detect"]
 _FOREIGN = re.compile(
-    r"(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|\w+_VISIBLE_DEVICES|(MASTER|SLURM|OMPI|PMIX?|PADDLE|GPUTOPO|ROCM)_\w+"
+    r"(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|\w+_VISIBLE_DEVICES|(MASTER|SLURM|OMPI|PMIX?|PADDLE|GPUTOPO|ROCM|NCCL)_\w+"
     r"|JOB_COMPLETION_INDEX|(FLUX|PALS|JSM|MV2|MVP|LWS|PET|SM|SKYPILOT)_\w+"
 )
 

@@ -222,13 +222,15 @@ def _copy(pattern: Host, name: str, domain: str | None) -> Host:
     for gpu, gpu_state in pattern.gpu_states.items():
         gpu_states[gpu] = gpu_state.replace(
             readings=None,
+            errors=None,
             uuid=_made_up(gpu_state.uuid, name),
             hive=_made_up(gpu_state.hive, name),
             partition_uuids=tuple(_made_up(uuid, name) for uuid in gpu_state.partition_uuids),
         )
     nic_states = {}
     for nic, nic_state in pattern.nic_states.items():
-        nic_states[nic] = nic_state.replace(guids=tuple(_made_up(guid, name) for guid in nic_state.guids))
+        guids = tuple(_made_up(guid, name) for guid in nic_state.guids)
+        nic_states[nic] = nic_state.replace(guids=guids, errors=None)
     return pattern.replace(
         name=name, nvlink_domain=domain, domain_from_fabric=False, gpu_states=gpu_states, nic_states=nic_states
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
-from topology.cluster.blending import any_known, blend
+from topology.cluster.blending import any_known, blend, blend_setups
 from topology.cluster.contradictions import refuse_contradictions
 from topology.cluster.loose_links import join_loose_links
 from topology.cluster.overlay import Names, overlay
@@ -54,7 +54,7 @@ def _own_fields(views: Sequence[Host]) -> dict[str, Any]:
     software = [view.software for view in views if view.software]
     fields["software"] = blend(software) if software else None
     setups = [view.setup for view in views if view.setup]
-    fields["setup"] = blend(setups) if setups else None
+    fields["setup"] = blend_setups(setups) if setups else None
     problems: set[Problem] = set()
     for view in views:
         problems.update(view.problems)

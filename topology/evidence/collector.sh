@@ -42,6 +42,7 @@ run() {
 }
 
 # files WITHOUT READER NAMES FOLDER...: in batches, since one command line has no room for all.
+# shellcheck disable=SC2086 # $batch is a list
 files() {
   reader=$2 names=$3 batch='' count=0
   printf '!without %s\n!names %s\n' "$1" "$names"
@@ -57,6 +58,7 @@ files() {
   [ -z "$batch" ] || $reader $batch
 }
 
+# shellcheck disable=SC2086 # $paths is a list
 from_memory() {
   paths=''
   for each; do
@@ -81,8 +83,9 @@ binary_files() {
   shift
   printf '!names %s\n' "$names"
   for folder; do
-    [ -r "$folder/$names" ] && read -r class <"$folder/class" && is_wanted "$class" || continue
+    { [ -r "$folder/$names" ] && read -r class <"$folder/class" && is_wanted "$class"; } || continue
     said=$(limited "$read_seconds" od -An -v -tx1 -N 1024 "$folder/$names")
+    # shellcheck disable=SC2086 # splitting drops the spaces
     case $said in
       *'@exit hung') printf '!stuck %s\n' "$folder" ;;
       *'@exit 0') printf '!bytes %s ' "$folder/$names" && printf %s ${said%@exit*} && echo ;;

@@ -1,5 +1,6 @@
 """Everything that one machine says of itself, whether live, recorded or copied."""
 
+from topology.evidence.setup import probe_setup
 from topology.model.host import Problem
 from topology.sources.facts import Facts
 from topology.sources.guest_tree import place_by_topology_file
@@ -21,6 +22,8 @@ def probe(system: System, origin: str) -> list[Facts]:
     for name, vendor in VENDORS.items():
         if vendor.probe:
             found += vendor.probe(system, origin, name in vendors_on_bus if has_bus else None)
+    if any(facts.gpus for facts in found):
+        probe_setup(system, linux, found)
     for path in system.entries(UNANSWERED):
         linux.problems.append(Problem(kind="driver", message=f"the kernel did not answer a read of {path} in time"))
     return found

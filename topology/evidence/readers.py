@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
+from topology.evidence.job_logs import why_no_tree
 from topology.sources import hwloc, nccl, reports
-from topology.sources.linux import tools
+from topology.sources.linux import ibdev2netdev, ibstatus, ibv_devinfo, lspci, numactl, rdma_link, tools
 from topology.sources.text import Text
 from topology.vendors import VENDORS
 from topology.vendors.reading import Reader, Readers
@@ -33,6 +34,12 @@ def all_readers() -> list[Reader]:
         *readers,
         tools.read_lscpu,
         tools.read_ibstat,
+        lspci.read_lspci,
+        ibv_devinfo.read_ibv_devinfo,
+        ibstatus.read_ibstatus,
+        ibdev2netdev.read_ibdev2netdev,
+        rdma_link.read_rdma_link,
+        numactl.read_numactl,
         partial(nccl.read_nccl, dialects=nccl_dialects),
         partial(hwloc.read_hwloc, dialects=hwloc_dialects),
         partial(reports.read_report, dialects=report_dialects),
@@ -42,10 +49,13 @@ def all_readers() -> list[Reader]:
 def why_unread(streams: Sequence[Text]) -> str:
     """Why no reader found anything in a file's texts."""
     explainers = [own.why_unread for own in _by_vendor().values() if own.why_unread]
+    explainers.append(lspci.why_unread)
     for text in streams:
         for explain in explainers:
             if cause := explain(text):
                 return cause
+        if cause := why_no_tree(text.whole):
+            return cause
     if not any(text.whole.strip() for text in streams):
         return "it is empty"
     return "not the output of any tool that gputopo reads"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from topology.evidence import machine
+from topology.evidence import job_logs, machine
 from topology.evidence.collector_text import collector_outputs
 from topology.evidence.readers import all_readers, why_unread
 from topology.evidence.unread import unread_parts
@@ -100,7 +100,10 @@ class Evidence:
             self.skipped.append(f"{origin}: a gputopo document, not evidence")
         else:
             try:
-                self._add_output(content, origin)
+                if job_logs.has_tree(content):
+                    self._add_log(content, origin)
+                else:
+                    self._add_output(content, origin)
             except EncodingError as error:
                 if not nested:
                     raise
@@ -128,6 +131,28 @@ class Evidence:
             if not isinstance(system, capture.Replay):
                 raise
             raise TopologyError(f"{origin}: the capture holds an answer of the wrong shape ({error})") from None
+
+    def _add_log(self, content: bytes, origin: str) -> None:
+        """Read the trees in a job's log. Other tools' output in the same file goes first, where the two disagree."""
+        trees = job_logs.read_trees(content, origin)
+        others = Evidence()
+        try:
+            others._add_output(job_logs.without_messages(content), origin)
+        except TopologyError as error:  # a job may print any bytes, and any number of lines
+            others = Evidence()
+            self.skipped.append(f"all but NCCL's tree in {error}")
+        if others.facts:
+            self.include(others)
+        self.skipped += trees.skipped
+
+        names = name_some([facts.host.get("name", "") for facts in trees.facts])
+        counts = {len(facts.gpus) for facts in (*others.facts, *trees.facts) if facts.gpus}
+        if len(trees.facts) > 1 and not others.describes_hardware:
+            raise TopologyError(f"{origin}: holds NCCL's trees of {names}; `merge` and `read_cluster` take many hosts")
+        if len(trees.facts) > 1 or (trees.facts and len(counts) > 1):
+            self.skipped.append(f"{origin}: NCCL's tree of {names}: the rest of the file is not of just those GPUs")
+        else:
+            self.facts += trees.facts
 
     def _add_output(self, content: bytes, origin: str) -> None:
         """Read the output of the collector, of other tools, or of both."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from topology.evidence import telling_apart
+from topology.evidence import job_logs, telling_apart
 from topology.evidence.collector_text import collector_outputs
 from topology.evidence.pieces import Piece
 from topology.evidence.saved import is_capture
@@ -78,7 +78,7 @@ class Sorted:
     def _add_text_of_many(self, piece: Piece) -> bool:
         outputs = split_hosts(piece.content, piece.origin)
         if not outputs or not telling_apart.are_labelled_by_hosts(outputs, piece.origin):
-            return self._add_collectors(piece)
+            return self._add_collectors(piece) or self._add_log_of_many(piece)
         said = [Said(host, piece.origin, output) for host, output in outputs.items()]
         if len(said) == 1 and _needs_no_splitting(piece, said[0]):
             self.lone_labels[piece.path] = said[0]
@@ -95,6 +95,15 @@ class Sorted:
             host = host_name_in(output) or f"output-{number}"
             self.unlabelled.append(Said(host, piece.origin, HostOutput(bytearray(output.encode()))))
         return True
+
+    def _add_log_of_many(self, piece: Piece) -> bool:
+        """Split a job's log, unless the file is a paste about one host that also quotes the log."""
+        if not job_logs.has_tree(piece.content) or telling_apart.glance_at([piece]).sources:
+            return False
+        logs = job_logs.split_hosts(piece.content, piece.origin)
+        for host, log in logs.items():
+            self.labelled.setdefault(host, []).append(Said(host, piece.origin, HostOutput(log)))
+        return bool(logs)
 
     def trust_lone_labels(self) -> None:
         """Call a host by its label even where it is the only one in its file, and not after that file."""

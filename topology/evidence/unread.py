@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from topology.sources.facts import Facts
+from topology.sources.linux import ibdev2netdev, ibstatus, ibv_devinfo, lspci, numactl, rdma_link
 from topology.sources.text import Line, Text
 from topology.vendors import VENDORS
 
@@ -15,6 +16,12 @@ _ANY_LINE = ""
 _OWN_LINES = {
     "lscpu": r"^\s*[A-Z][^:]{1,45}:|^\s+[a-z0-9_ ]+$",
     "ibstat": r"^\s*(?:CA |[A-Z][\w ]{1,25}:)",
+    "lspci": lspci.OWN_LINES,
+    "ibv_devinfo": ibv_devinfo.OWN_LINES,
+    "ibstatus": ibstatus.OWN_LINES,
+    "ibdev2netdev": ibdev2netdev.OWN_LINES,
+    "rdma link": rdma_link.OWN_LINES,
+    "numactl": numactl.OWN_LINES,
     "hwloc": r"^\s*<",
     "nccl": r"^\s*<",
 }

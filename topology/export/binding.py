@@ -142,7 +142,7 @@ def _hcas_of_host(host: Host) -> list[str]:
     nics = [nic for nic in host.nics if nic.id in working]
     if len(nics) > _MOST_HCAS or not all(is_named_hca(nic) and nic.active for nic in nics):
         return []
-    if any(nic.lacks for nic in nics) or any(nic.lacks == "device_node" for nic in host.nics):
+    if any(nic.lacks for nic in nics) or any(nic.lacks in ("device_node", "permission") for nic in host.nics):
         # A container, whose neighbours on the host may see other NICs.
         return []
     return [nic.id for nic in nics]

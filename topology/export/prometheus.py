@@ -14,22 +14,24 @@ from topology.routing.nics import NicChoice
 _Sample = tuple[dict[str, str], float]
 
 
-def lines(t: Topology, findings: Sequence[Finding]) -> Iterator[str]:
-    """The whole file. A finding that is about no host has an empty `host`."""
+def lines(t: Topology | None, findings: Sequence[Finding], logged: Sequence[str] = ()) -> Iterator[str]:
+    """The whole file. A finding that is about no host has an empty `host`. `logged` are the hosts of a job's log."""
+    hosts = t.hosts if t else ()
+    names = dict.fromkeys([*(host.name for host in hosts), *logged])
     totals = Counter[tuple[str | None, str]]((finding.host, finding.severity) for finding in findings)
     each = Counter((finding.host or "", finding.device or "", finding.rule, finding.severity) for finding in findings)
 
-    healthy = [({"host": host.name}, int(not totals[host.name, "error"])) for host in t.hosts]
+    healthy = [({"host": name}, int(not totals[name, "error"])) for name in names]
     yield from _gauge("healthy", "1 if check finds no error in the host, and otherwise 0.", healthy)
     by_severity = []
-    for host in t.hosts:  # with zeros, so that an alert can tell a sound host from one that is not reported
-        by_severity += [({"host": host.name, "severity": name}, totals[host.name, name]) for name in SEVERITIES]
+    for name in names:  # with zeros, so that an alert can tell a sound host from one that is not reported
+        by_severity += [({"host": name, "severity": severity}, totals[name, severity]) for severity in SEVERITIES]
     yield from _gauge("findings", "How many findings of this severity the host has.", by_severity)
     by_rule = [(dict(zip(("host", "device", "rule", "severity"), key)), count) for key, count in each.items()]
     yield from _gauge("finding", "How many findings this rule has about the device.", by_rule)
 
     gpus, nics = [], []
-    for host in t.hosts:
+    for host in hosts:
         if host.layout.gpus or not host.problems:  # a host that did not answer has an unknown number, not 0
             working = [nic for nic in host.layout.derive(NicChoice).of_role("compute") if nic.active]
             gpus.append(({"host": host.name}, len(host.layout.gpus)))

@@ -13,6 +13,8 @@ from topology.health import (
     measured_gpus,
     nics,
     pcie,
+    setup,
+    sick,
     vendor_rules,
     versions,
 )
@@ -39,9 +41,11 @@ CLUSTER_RULES: tuple[Callable[[Topology], Iterable[Finding]], ...] = (
     identities.unanswered,
     identities.shared_uuids,
     nics.rdma_out_of_reach,
+    setup.setup_faults,
     cabling.wrong_rail,
     cabling.slow_cables,
     vendor_rules.of_hosts,
+    sick.sick_devices,
     majority.less_ram,
     cohorts.strays,
     measured.slow_nics,
@@ -82,11 +86,26 @@ _RULE_NAMES = (
     "measured-low",
     "fabric-contradicted",
 )
+# Those of `logs/`, which is imported only where there is a log to read.
+_LOG_RULE_NAMES = (
+    "nccl-sockets",
+    "nccl-no-gdr",
+    "nccl-no-p2p",
+    "nccl-no-nvls",
+    "nccl-nics-unused",
+    "nccl-far-nic",
+    "nccl-odd-host",
+    "nccl-shm",
+    "nccl-memlock",
+    "nccl-unreachable",
+    "nccl-imex",
+    "nccl-fabric",
+)
 
 
 def rule_names() -> list[str]:
     """Every `rule` that a finding can have."""
-    return [*_RULE_NAMES, *vendor_rules.names()]
+    return [*_RULE_NAMES, *setup.RULE_NAMES, *sick.RULE_NAMES, *vendor_rules.names(), *_LOG_RULE_NAMES]
 
 
 def check(t: Topology, expect: Topology | None = None) -> list[Finding]:
@@ -121,6 +140,7 @@ def check(t: Topology, expect: Topology | None = None) -> list[Finding]:
     findings.extend(versions.other_versions(t, expectation))
     findings.extend(majority.other_hardware(t, findings))
     if expectation:
+        expectation.warn_if_faulty(check(expectation.t))
         findings.extend(shortfalls(t, expectation, findings))
     findings.extend(boards.short_of_a_board(t, findings))
     return sorted(_without_superseded(findings), key=_gravest_first)

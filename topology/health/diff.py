@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from topology.health.rises import rises
 from topology.health.traits import PRESENCE, Trait, Traits, fabric_traits, host_traits, layout_traits
 from topology.host.device_matching import names_as_in, renamed
 from topology.model.devices import Gpu
@@ -61,10 +62,12 @@ class _LayoutComparison(NamedTuple):
 
 
 def diff(before: Topology, after: Topology) -> list[Change]:
-    """List what changed between two documents: hosts, devices, links, software and cabling.
+    """List what changed between two documents: hosts, devices, links, software, cabling and error counters.
 
     Hosts are matched by name. Two documents of one host each are compared whatever their names. If those differ,
     UUIDs and GUIDs differ as a matter of course, and are left out. Momentary readings and ranks are no change.
+
+    An error counter is listed where it rose on the same device. After a reboot only lifetime counts are compared.
 
     Args:
         before: The earlier document.
@@ -107,11 +110,15 @@ def diff(before: Topology, after: Topology) -> list[Change]:
         changes.extend(change._replace(host=name) for change in comparison.changes)
 
         came_or_went = {change.device for change in comparison.changes if change.what == PRESENCE}
+        replaced = {change.device for change in comparison.changes if change.what in (PRESENCE, "model")}
         old_traits = host_traits(before, old, names={})
         new_traits = host_traits(after, new, names=comparison.earlier_names)
         for change in _compare(name, old_traits, new_traits):
             if change.device not in came_or_went and change.what not in ignored:
                 changes.append(change)
+        for rise in rises(old, new, comparison.earlier_names, is_same_host=not different_machines):
+            if rise.device not in replaced:
+                changes.append(Change(name, *rise))
     changes.extend(_compare("fabric", fabric_traits(before), fabric_traits(after)))
     return changes
 

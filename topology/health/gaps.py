@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 
+from topology.health import sick
 from topology.health.expected import Expectation
 from topology.health.expected.gaps import not_compared
+from topology.health.setup.gaps import setup_gaps
 from topology.model.document import Topology
 from topology.model.finding import Gap
 from topology.model.host import Host
 
 # Each gives the gaps of one host, and leaves their `host` empty.
-HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = ()
+HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = (setup_gaps, sick.gaps)
 
 
 def not_checked(t: Topology, expect: Topology | None = None) -> list[Gap]:

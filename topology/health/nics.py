@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from topology.health.setup import rates
+from topology.health.setup.case import reaches_of
 from topology.model.document import Topology
 from topology.model.finding import Finding, loss
 from topology.model.layout import Layout
@@ -93,7 +95,9 @@ def rdma_out_of_reach(t: Topology) -> Iterator[Finding]:
     for host in t.hosts:
         lacking = {nic: state.lacks for nic, state in host.nic_states.items() if state.lacks}
         if lacking and host.layout.gpus:
-            yield from (finding._replace(host=host.name) for finding in _out_of_reach(host.layout, lacking))
+            for finding in _out_of_reach(host.layout, lacking):
+                if finding.severity == "error" or t.derive(reaches_of)[host.name].may_use_network:
+                    yield finding._replace(host=host.name)
 
 
 def _out_of_reach(layout: Layout, lacking: Mapping[str, str]) -> Iterator[Finding]:
@@ -103,9 +107,15 @@ def _out_of_reach(layout: Layout, lacking: Mapping[str, str]) -> Iterator[Findin
     without_device = [nic for nic in closed if lacking[nic] == "rdma_device"]
     if closed and closed == compute:
         effect = "NCCL does not find them, and falls back to slower NICs or to sockets"
+        if not any(nic.rdma and nic.active and nic.id not in lacking for nic in layout.nics):
+            effect = f"NCCL does not find them, and falls back to sockets{rates.over_sockets(layout)}"
         if without_device == closed:
             evidence = f"none of its {len(closed)} InfiniBand cards has an RDMA device"
             yield Finding("error", "no-rdma", None, evidence, effect, _NO_DEVICE_ADVICE)
+        elif any(lacking[nic] == "permission" for nic in closed):
+            evidence = "none of its compute NICs has a node in /dev/infiniband that this process may open"
+            advice = "let the job's user read and write the uverbs nodes; give a container them as devices, not a mount"
+            yield Finding("warning", "no-rdma", None, evidence, effect, advice)
         else:
             evidence = "none of its compute NICs has a node in /dev/infiniband"
             advice = "load ib_uverbs; in a container, pass /dev/infiniband in or ask for the RDMA resource"

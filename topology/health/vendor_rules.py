@@ -55,6 +55,14 @@ def against_expected(layout: Layout, expected: Layout) -> Iterator[Finding]:
             yield from rule(layout, expected)
 
 
+def how_to_show_errors(layout: Layout) -> str:
+    """How to supply the error counters of a host's GPUs."""
+    for rules in _rules_for(layout):
+        if rules.how_to_show_errors:
+            return rules.how_to_show_errors
+    return "run `gputopo detect` on the host"
+
+
 def lost_gpu_advice(layout: Layout) -> str:
     """What to try for a lost GPU. Where none is left to tell the vendor by, any vendor's advice may apply."""
     for rules in _rules_for(layout) if layout.gpus else _all_rules():

@@ -8,6 +8,7 @@ from topology.host.lost_gpus import account_for_lost_gpus
 from topology.host.numbering import in_order, number_gpus, warn_of_gaps
 from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
+from topology.model.counters import highest
 from topology.model.devices import Partition
 from topology.model.errors import TopologyError
 from topology.model.host import lost_gpu
@@ -107,6 +108,7 @@ def _combine_device(
 ) -> _Device:
     """Fill the blank `result` with the best of the claims, and note in `combined_device` what went into it."""
     vars(result).update(best_values((facts.source, vars(device)) for facts, device in claims.accounts))
+    result.errors = highest(device.errors for _, device in claims.accounts)  # each source has counters of its own
     for _, device in claims.accounts:
         combined_device[device] = result
     return result

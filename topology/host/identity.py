@@ -2,6 +2,7 @@
 
 Outputs of one tool join by its index. Different tools join by PCI address or UUID; a tool that gives
 neither joins in PCI order, which nvidia-smi and AMD's SMI tools list by, and only if the counts agree.
+An excerpt, such as `lspci | grep`, joins last, and is left out with a warning where it cannot be matched.
 """
 
 from collections.abc import Sequence
@@ -63,13 +64,18 @@ def join_gpus(sources: Sequence[Facts]) -> list[Claims[GpuFacts]]:
     """The claims about each GPU. Sources that cannot be of one host are refused."""
     lost_count = _count_lost_gpus(sources)
     listings: list[_Listing] = []
+    excerpts: list[_Listing] = []
     for outputs in _outputs_by_tool(sources).values():
-        listings += _join_outputs(outputs, lost_count)
+        if outputs[0].is_excerpt:
+            excerpts += _join_excerpts(outputs)
+        else:
+            listings += _join_outputs(outputs, lost_count)
     # Those that name their GPUs go first, so that the others have an order to join in.
     listings.sort(key=lambda listing: not listing.has_addresses)
     joined: list[Claims[GpuFacts]] = []
     for listing in listings:
         _join_listing(joined, listing)
+    _add_excerpts(joined, excerpts)
     for claims in joined:
         _check_agreement(claims)
     return joined
@@ -135,10 +141,44 @@ def _join_outputs(outputs: list[Facts], lost_count: int) -> list[_Listing]:
     return listings
 
 
+def _join_excerpts(outputs: list[Facts]) -> list[_Listing]:
+    """Join one tool's excerpts by address, into a listing for each vendor, since other tools see only their own."""
+    by_vendor: dict[str, dict[str | None, Claims[GpuFacts]]] = {}
+    for facts in outputs:
+        for gpu in facts.gpus:
+            by_address = by_vendor.setdefault(gpu.vendor or "", {})
+            if gpu.pci in by_address:
+                by_address[gpu.pci].accounts.append((facts, gpu))
+            else:
+                by_address[gpu.pci] = Claims(facts, gpu)
+    return [_Listing(outputs[0].origin, list(by_vendor[vendor].values())) for vendor in sorted(by_vendor)]
+
+
+def _add_excerpts(joined: list[Claims[GpuFacts]], excerpts: list[_Listing]) -> None:
+    """Join each excerpt that can be matched. One of them may bring the addresses that another is matched by."""
+    waiting = sorted(excerpts, key=lambda excerpt: -len(excerpt.gpus))
+    while ready := next((excerpt for excerpt in waiting if _can_join(joined, excerpt)), None):
+        _join_listing(joined, ready)
+        waiting.remove(ready)
+    for excerpt in waiting:
+        others = _of_same_vendor(joined, excerpt)
+        counts = f"{excerpt.origin} lists {len(excerpt.gpus)} GPUs and {others[0].origin} lists {len(others)}"
+        warn(f"{counts} without addresses, so the first are left out; add output that has the GPUs' PCI addresses")
+
+
+def _can_join(joined: list[Claims[GpuFacts]], listing: _Listing) -> bool:
+    candidates = _of_same_vendor(joined, listing)
+    return len(candidates) in (0, len(listing.gpus)) or _share_an_identifier(listing.gpus, candidates)
+
+
+def _of_same_vendor(joined: list[Claims[GpuFacts]], listing: _Listing) -> list[Claims[GpuFacts]]:
+    vendors = {gpu.get("vendor") for gpu in listing.gpus}
+    return [gpu for gpu in joined if None in vendors or gpu.get("vendor") in (*vendors, None)]
+
+
 def _join_listing(joined: list[Claims[GpuFacts]], listing: _Listing) -> None:
     """Add a tool's claims to those of the same GPUs in `joined`, and append the GPUs that are new."""
-    vendors = {gpu.get("vendor") for gpu in listing.gpus}
-    candidates = [gpu for gpu in joined if None in vendors or gpu.get("vendor") in (*vendors, None)]
+    candidates = _of_same_vendor(joined, listing)
     if not candidates:
         joined.extend(listing.gpus)
     elif _share_an_identifier(listing.gpus, candidates):
@@ -213,7 +253,10 @@ def _marks_of_gpu(facts: Facts, gpu: GpuFacts) -> dict[str, str | None]:
     """What all accounts of one GPU must agree on, by the words that a message uses for it."""
     vendor = vendor_named(gpu.vendor)
     marks = {"PCI address": gpu.pci}
-    if vendor.sources.agree_on_identity:
+    if facts.source == "lspci":  # whose names are no driver's
+        marks["name in lspci"] = gpu.model
+        marks["PCI id in lspci"] = gpu.pci_id
+    elif vendor.sources.agree_on_identity:
         known = identify(gpu.model)
         marks["UUID"] = gpu.uuid
         marks["model"] = known.key if known else (gpu.model or "").removeprefix(f"{vendor.label} ")
@@ -236,7 +279,8 @@ def join_nics(sources: Sequence[Facts]) -> list[Claims[NicFacts]]:
         else:
             claims = Claims(facts, nic)
             joined.append(claims)
-        for alias in (nic.id, nic.interface, nic.pci):
+        address = nic.pci or pci.address_in_name(nic.name) or pci.address_in_name(nic.interface)
+        for alias in (nic.id, nic.interface, address):
             if alias:
                 by_alias.setdefault(alias, claims)
 
@@ -244,7 +288,21 @@ def join_nics(sources: Sequence[Facts]) -> list[Claims[NicFacts]]:
     some_are_only_columns = any(claims.get("label") and not claims.get("name") for claims in joined)
     if some_are_named and some_are_only_columns:
         warn("the matrix has no NIC legend, so its NICs cannot be matched with the named ones; both are listed")
-    return joined
+    return _without_doubles_from_lspci(joined, sources)
+
+
+def _without_doubles_from_lspci(nics: list[Claims[NicFacts]], sources: Sequence[Facts]) -> list[Claims[NicFacts]]:
+    """The NICs without those that only lspci lists, where they may be ones that another source has as well."""
+    others = [claims for claims in nics if any(facts.source != "lspci" for facts, _ in claims.accounts)]
+    if len(others) == len(nics) or any(facts.source == "sysfs" and facts.nics for facts in sources):
+        return others  # sysfs has seen the same bus, and knows which functions make one NIC
+    unplaced = [claims for claims in others if not claims.get("pci")]
+    if not unplaced:
+        return nics
+    _, example = unplaced[0].accounts[0]
+    cause = f"nothing gives the PCI address of {example.id}, so {len(nics) - len(others)} NICs of lspci's are left out"
+    warn(f"{cause}, lest one be counted twice; add `ibdev2netdev -v`, or the output of `gputopo collector`")
+    return others
 
 
 def _best_named_first(sources: Sequence[Facts]) -> list[tuple[Facts, NicFacts]]:
@@ -262,5 +320,7 @@ def _best_named_first(sources: Sequence[Facts]) -> list[tuple[Facts, NicFacts]]:
 
 def _check_same_guid(claims: Claims[NicFacts], facts: Facts, nic: NicFacts) -> None:
     for other_facts, other in claims.accounts:
-        if nic.guids and other.guids and nic.guids[0] != other.guids[0]:
+        # ibstatus has only the port's GUID, which need not be the node's that the others start with.
+        are_comparable = (facts.source == "ibstatus") == (other_facts.source == "ibstatus")
+        if are_comparable and nic.guids and other.guids and nic.guids[0] != other.guids[0]:
             raise _disagree(other_facts.origin, facts.origin, f"the GUID of {nic.id}")

@@ -15,12 +15,12 @@ from topology.vendors.vendor import Vendor
 _BY_TRUST = ("sysfs", "ibstat", "lscpu", "hwloc", "nccl", "nccl-log", "report", "error", "combined")
 _FIRST_FOR: dict[str, tuple[str, ...]] = {
     # Drivers clip affinities to the job's cpuset, and KFD says node 0 where it does not know.
-    "numa": ("sysfs", "hwloc"),
+    "numa": ("sysfs", "hwloc", "lspci"),
     "cpus": ("sysfs", "hwloc"),
-    "place": ("sysfs", "hwloc", "nccl"),
+    "place": ("sysfs", "hwloc", "lspci", "nccl"),
     # Some vendors' tools give the best mode of a PCIe link, not the one that it runs in.
-    "pcie_gen": ("sysfs",),
-    "pcie_max_width": ("sysfs",),
+    "pcie_gen": ("sysfs", "lspci"),
+    "pcie_max_width": ("sysfs", "lspci"),
     # Of a CPU, which GPU tools spell in their own ways.
     "model": ("sysfs", "lscpu", "hwloc"),
 }

@@ -6,6 +6,7 @@ in `GpuState` and `NicState`. In every record, a figure that is unknown is None.
 
 from typing import Annotated, Any, Literal
 
+from topology.model.counters import StoredCounts
 from topology.model.record import Basis, Count, CpuSet, Index, Name, Positive, Record
 from topology.model.versions import Since
 from topology.model.vocabulary import LinkKind, VendorName
@@ -213,6 +214,8 @@ class GpuState(Record):
         loose_links: Its links to hidden GPUs. `merge` turns them into edges once a view describes those GPUs.
         peer_numbers: The numbers by which other GPUs' loose links name this one.
         readings: What it reached when it was timed.
+        errors: Its error counters and fault flags, as a mapping from names such as "ecc_uncorrectable" to counts.
+            One that is unknown is left out.
     """
 
     uuid: str | None = None
@@ -226,6 +229,7 @@ class GpuState(Record):
     loose_links: Annotated[tuple[LooseLink, ...], Since(2)] = ()
     peer_numbers: Annotated[tuple[Index, ...], Since(2)] = ()
     readings: Annotated[GpuReadings | None, Since(2)] = None
+    errors: Annotated[StoredCounts | None, Since(2)] = None
 
 
 class Gpu(GpuState):
@@ -307,14 +311,16 @@ class NicState(Record):
         guids: Its InfiniBand GUIDs, each as 16 hexadecimal digits.
         firmware: The version of its firmware.
         lacks: Why no process that described the host could open it for RDMA. Its card had no "rdma_device" in
-            sysfs, or that device had no "device_node" in /dev/infiniband.
+            sysfs, that device had no "device_node" in /dev/infiniband, or there was no "permission" to open the node.
         rdma_mtu_bytes: On RoCE, the largest payload of its RDMA packets: a power of two up to 4096.
+        errors: The error counters of its ports and its PCIe link, as those of a GPU.
     """
 
     guids: tuple[str, ...] = ()
     firmware: str | None = None
-    lacks: Annotated[Literal["rdma_device", "device_node"] | None, Since(2)] = None
+    lacks: Annotated[Literal["rdma_device", "device_node", "permission"] | None, Since(2)] = None
     rdma_mtu_bytes: Annotated[Count | None, Since(2)] = None
+    errors: Annotated[StoredCounts | None, Since(2)] = None
 
 
 class Nic(NicState):

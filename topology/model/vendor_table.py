@@ -53,6 +53,9 @@ class VendorFacts:
         pci_vendor: Its PCI vendor id.
         pci_classes: The PCI classes (class and subclass) under which a device with that id is a GPU. The first is
             that of its data-centre products.
+        pci_name: A pattern for the whole of its name in the PCI ID database, by which a plain `lspci` shows its id.
+        pci_display_names: If `pci_classes` leaves VGA devices out, a pattern that is found in what `lspci` calls those
+            that are GPUs all the same. On a live host, its driver says which they are.
         architectures: A pattern that matches the whole name of each of its architectures, future ones included.
         name_prefixes: Words in front of a product's name that do not tell it from others, in lower case.
         halved_tensor_rates: Product lines whose tensor cores run some dtypes at half the architecture's rate. A key
@@ -71,6 +74,8 @@ class VendorFacts:
     identifiers: Identifiers = field(default_factory=Identifiers)
     pci_vendor: int | None = None
     pci_classes: tuple[int, ...] = ()
+    pci_name: str | None = None
+    pci_display_names: str | None = None
     architectures: str | None = None
     name_prefixes: tuple[str, ...] = ()
     halved_tensor_rates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

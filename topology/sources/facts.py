@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from topology.model.counters import ErrorCounts
 from topology.model.devices import LooseLink, Network, NicRole, Partition
 from topology.model.disjoint_sets import DisjointSets
 from topology.model.host import Problem
@@ -44,6 +45,7 @@ class DeviceFacts:
         numa: The NUMA nodes that it is close to.
         place: The bridges above it, from the top. It is empty directly below a CPU.
         pcie_gen: With the next three, its link, as in `PcieLink`.
+        errors: Its error counters and fault flags.
     """
 
     pci: str | None = None
@@ -54,6 +56,7 @@ class DeviceFacts:
     pcie_width: int | None = None
     pcie_max_gen: int | None = None
     pcie_max_width: int | None = None
+    errors: ErrorCounts | None = None
 
     def set_link(self, link: PcieLink) -> None:
         """Take the four figures of the device's PCIe link."""
@@ -147,7 +150,7 @@ class NicFacts(DeviceFacts):
     guids: tuple[str, ...] | None = None
     firmware: str | None = None
     rdma_mtu_bytes: int | None = None
-    lacks: Literal["rdma_device", "device_node"] | None = None
+    lacks: Literal["rdma_device", "device_node", "permission"] | None = None
     role: NicRole | None = None
     bond_members: tuple[str, ...] | None = None
     dead_members: tuple[str, ...] | None = None
@@ -191,6 +194,8 @@ class Facts:
         other_accelerators: The PCI id at each address that has an accelerator of a maker that is not known.
         linked_switches: The addresses of each two PCIe switches that have a direct link.
         lists_all: Whether `gpus` is all that the tool saw.
+        is_excerpt: Whether its GPUs, which it knows by address, may be more or fewer than other tools see. It is then
+            left out where it cannot be matched with those, rather than refused.
         tool: The tool whose GPU indices it uses, where that is not the first word of `source`.
         shows_best_links: Whether it is a matrix with one cell for each pair, in which a link between GPUs hides
             their PCIe distance.
@@ -210,6 +215,7 @@ class Facts:
     linked_switches: set[tuple[str, str]] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     lists_all: bool = True
+    is_excerpt: bool = False
     tool: str | None = None
     shows_best_links: bool = False
 

@@ -15,6 +15,10 @@ from topology.sources.facts import DeviceFacts, Hop, PcieLink
 ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]"
 HIDDEN_SWITCH = "ffffffff:ff:ff.0"
 """What NVML gives for every NVSwitch that it cannot see, so it tells no two switches apart."""
+# "enP2p1s0f1np1": the kind of link; the domain, bus, slot and function in decimal; and the port
+_NAME_BY_PATH = re.compile(
+    r"(?:en|ib|roce|rdma|iw|op)(?:P([0-9]{1,5}))?p([0-9]{1,3})s([0-9]{1,2})(?:f([0-7]))?(?:np[0-9]+|d[0-9]+)?"
+)
 
 # PCI classes: the base class and the subclass, without the programming interface.
 CONTROLLER_3D = 0x0302
@@ -78,6 +82,15 @@ def address(value: object) -> str | None:
     if domain.startswith("fffffff"):
         return HIDDEN_SWITCH
     return f"{int(domain, 16):04x}:{rest}"
+
+
+def address_in_name(name: str | None) -> str | None:
+    """The address that udev spelt out in the name of an interface or RDMA device, such as "ibp26s0"."""
+    found = _NAME_BY_PATH.fullmatch(name or "")
+    if not found:
+        return None
+    domain, bus, slot, function = (int(number or 0) for number in found.groups())
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}"
 
 
 def bus_address(location: int) -> str:

@@ -46,6 +46,12 @@ def index(value: Any) -> int | None:
     return int(found) if found is not None and found >= 0 else None
 
 
+def tally(value: str | None) -> int | None:
+    """A counter's reading, which is digits alone. It may have 64 bits, and so is too long for a float."""
+    found = re.fullmatch(r"[0-9]{1,20}", (value or "").strip())
+    return int(found[0]) if found else None
+
+
 def hexadecimal(value: Any) -> int | None:
     """A hexadecimal number, with or without "0x"."""
     found = re.fullmatch(r"(?:0x)?([0-9a-f]{1,32})", text(value) or "", re.IGNORECASE)

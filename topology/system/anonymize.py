@@ -7,6 +7,7 @@ from typing import Any
 
 from topology.model.names import INSTANCE_ID
 from topology.model.vendor_table import known_vendors
+from topology.system.anonymize_settings import with_plain_settings
 from topology.system.capture import Capture
 from topology.system.interface import TOPOLOGY_FILE_VARIABLE
 from topology.system.vpd import CARD_ID, MANAGES_SWITCHES, vpd_field, vpd_of
@@ -15,6 +16,7 @@ _HEX = "0123456789abcdef"
 # Each pattern's first group is an identifier in hex digits, with or without separators.
 _HEX_IDENTIFIERS = (
     r"\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b",  # boot ids and cluster UUIDs
+    r"\b(?:0000:){5}ffff:([0-9a-f]{4}:[0-9a-f]{4})\b",  # IPv4 addresses in GIDs
     r"\b(?:fe80(?::0000){3}:)?((?:[0-9a-f]{4}:){3}[0-9a-f]{4}(?::[0-9a-f]{4})*)\b",  # GUIDs and GIDs
     r"\b((?:[0-9a-f]{2}:){5,}[0-9a-f]{2})\b",  # MAC addresses
     r"\b(?:enx|wlx|rocex|ibx)([0-9a-f]{12,16})\b",  # names made of a MAC address or a GUID
@@ -28,6 +30,8 @@ _SERIAL = re.compile(r"""(?i)(?P<label><\w*serial\w*>|serial[\w ]*"?\s*:\s*"?)(?
 # "<processes>...</processes>", which names the programs that users run
 _PROCESSES = re.compile(r"(?s)<((?:accounted_)?processes)>.*?</\1>")
 _HOST_ELEMENT = re.compile(r"<hostname>[^<]*</hostname>")
+# "(maria@login1)", where a kernel or a driver says who built it
+_BUILDER = re.compile(r"\([^()\s]*@[^()\s]*\)")
 _OS_RELEASE = "/etc/os-release"
 # 'ID=ubuntu' or 'VERSION_ID="22.04"'
 _OS_SETTING = re.compile(r"""(?m)^(ID|VERSION_ID)=["']?([\w.-]+)""")
@@ -140,6 +144,8 @@ def _with_bare_files(capture: Capture, masks: _Masks) -> Capture:
             files[path] = _distribution(content)
         elif path.endswith("/board_asset_tag") and not INSTANCE_ID.fullmatch(content.strip()):
             files[path] = ""
+        elif path.startswith("/proc/") and path.endswith("/version"):
+            files[path] = _BUILDER.sub("", content)
         elif path.endswith("/vpd"):
             card = vpd_field(content, CARD_ID)
             files[path] = vpd_of(CARD_ID, masks.digest(card).hex()[:16]) if card else ""
@@ -175,7 +181,7 @@ def _with_plain_interfaces(capture: Capture) -> Capture:
     for command, result in capture.commands.items():
         output = _NIC_IN_LEGEND.sub(lambda found: found[1] + new_names.get(found[2], found[2]), result.output)
         commands[command] = result._replace(output=output)
-    return capture.replace(**renamed, commands=commands)
+    return with_plain_settings(capture, new_names).replace(**renamed, commands=commands)
 
 
 def anonymize(capture: Capture, key: bytes) -> Capture:

@@ -21,7 +21,8 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from topology.model.errors import TopologyError
-from topology.system.interface import UNANSWERED, Answer, CommandResult, Library
+from topology.system.counter_files import is_counter
+from topology.system.interface import OK, UNANSWERED, Answer, CommandResult, Library
 from topology.system.live import routed_interfaces
 from topology.system.wanted import Command, Files, Wanted
 
@@ -121,7 +122,8 @@ class Collected:
             self._commands[rest.rstrip()] = result
 
     def read(self, path: str) -> str | None:
-        if path in self._stuck:  # a device that no probe cares about is no problem, as on a live host
+        # A device that no probe cares about is no problem, as on a live host; nor is a counter.
+        if path in self._stuck and not is_counter(path):
             self._unanswered.add(posixpath.dirname(path))
         return self._files.get(_plain_path(path))
 
@@ -135,7 +137,9 @@ class Collected:
         return self._commands.get(" ".join(command))
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
-        return None
+        """The collector loads no library, but has a function for each question about its own process."""
+        result = self.run(f"{library.name}_{call}", *map(str, arguments))
+        return Answer(OK, result.output) if result and result.status == 0 else None
 
     def environment(self) -> dict[str, str]:
         return self._variables

@@ -32,11 +32,13 @@ class Library(NamedTuple):
         name: The key under which a capture stores its answers.
         label: Its name in messages.
         load: Loads its bindings. Only a live system does that.
+        may_be_given_up: Whether detection can do without its answers, so that a call gets only a share of the time.
     """
 
     name: str
     label: str
     load: Callable[[], Calls]
+    may_be_given_up: bool = False
 
 
 class CommandResult(NamedTuple):

@@ -10,6 +10,7 @@ import struct
 from contextlib import suppress
 
 from topology.model.vendor_table import known_vendors
+from topology.system.counter_files import CounterFiles, is_counter
 from topology.system.deadline import Deadline
 from topology.system.gateway import Gateway
 from topology.system.interface import OK, TOPOLOGY_FILE_VARIABLE, UNANSWERED, Answer, CommandResult, Library
@@ -83,15 +84,19 @@ class LiveSystem:
         self._deadline = deadline
         self._gateways: dict[str, Gateway] = {}
         self._unanswered: list[str] = []
+        self._counters = CounterFiles(_KERNEL, deadline)
 
     def __enter__(self) -> "LiveSystem":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._counters.close()
         for gateway in self._gateways.values():
             gateway.close()
 
     def read(self, path: str) -> str | None:
+        if is_counter(path):
+            return self._counters.read(path)
         if not _ASKS_THE_DEVICE.fullmatch(path):
             return _read_file(path)
         if any(os.path.dirname(path) == os.path.dirname(other) for other in self._unanswered):
@@ -140,6 +145,8 @@ class LiveSystem:
         return CommandResult(None, "")
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer:
+        if library.may_be_given_up:
+            return self._gateway(library).ask(call, *arguments, within=self._deadline.share(_SHARE_OF_ONE_READ))
         return self._gateway(library).ask(call, *arguments)
 
     def _gateway(self, library: Library) -> Gateway:

@@ -57,4 +57,12 @@ class Command(NamedTuple):
     without: str = ""
 
 
-Wanted = Files | LongFile | BinaryFiles | Listings | Links | Command
+class Function(NamedTuple):
+    """A function of the shell, which must change nothing, and the plain words to call it with. It runs as a command."""
+
+    name: str
+    body: str
+    arguments: str = ""
+
+
+Wanted = Files | LongFile | BinaryFiles | Listings | Links | Command | Function

@@ -17,6 +17,20 @@ HALF_A_CUBE = 4
 """A VM with this many GPUs of a cube mesh has the links to the others turned off."""
 
 
+class GpuDirect(NamedTuple):
+    """What a vendor says of other PCIe devices' access to its GPUs' memory.
+
+    Attributes:
+        is_offered_by: Whether a GPU is known to be of a kind that allows it.
+        evidence: What was seen on a host whose driver gives a NIC no way to do it.
+        advice: What to try there.
+    """
+
+    is_offered_by: Callable[[Gpu], bool]
+    evidence: str
+    advice: str
+
+
 class HealthRules(NamedTuple):
     """A vendor's health rules.
 
@@ -26,7 +40,9 @@ class HealthRules(NamedTuple):
         against_majority: Rules that compare a layout with the usual one. They also get how many hosts have that.
         of_host: Rules that judge what is one host's own, such as its GPUs' states.
         against_expected: Rules that compare a layout with an expected one, whose devices may have other names.
+        gpu_direct: Which of its GPUs a NIC can reach, where that takes more than their driver.
         lost_gpu_advice: What to try for one of its GPUs that does not answer.
+        how_to_show_errors: How to supply its GPUs' error counters, where the evidence lacks them.
     """
 
     names: tuple[str, ...] = ()
@@ -34,7 +50,9 @@ class HealthRules(NamedTuple):
     against_majority: tuple[Callable[[Layout, Layout, int], Iterable[Finding]], ...] = ()
     of_host: tuple[Callable[[Host], Iterable[Finding]], ...] = ()
     against_expected: tuple[Callable[[Layout, Layout], Iterable[Finding]], ...] = ()
+    gpu_direct: GpuDirect | None = None
     lost_gpu_advice: str | None = None
+    how_to_show_errors: str | None = None
 
 
 class LinkCounts(NamedTuple):

@@ -112,7 +112,9 @@ class Vendor(VendorFacts):
         gpu_addresses: The PCI addresses that its driver calls GPUs, whatever their class.
         probe: Asks a machine about its GPUs. It also gets the machine's name in messages, and whether the PCI bus
             shows one of its GPUs, which is None where there is no bus to look at.
-        wanted: Gives its rows of the collector's table: all that those two may read or run.
+        gpu_direct: Asks a machine how its driver lets a NIC reach a GPU's memory, as `Setup.gpu_direct` stores it.
+        has_domain_channel: Asks whether this process can share its GPUs' memory with the other hosts of their domain.
+        wanted: Gives its rows of the collector's table: all that those four may read or run.
         topology_file: Where a virtual machine may have a file in NCCL's format that gives its real PCIe tree.
         readers: Gives its readers of saved evidence.
         wiring: Makes links of what the sources say of its GPUs and their pairs. Without it, the links are exactly
@@ -133,6 +135,8 @@ class Vendor(VendorFacts):
     sources: Sources = field(default_factory=Sources)
     gpu_addresses: "Callable[[System], Iterable[str]] | None" = None
     probe: "Callable[[System, str, bool | None], list[Facts]] | None" = None
+    gpu_direct: "Callable[[System], str | None] | None" = None
+    has_domain_channel: "Callable[[System], bool | None] | None" = None
     wanted: "Callable[[], Sequence[Wanted]] | None" = None
     topology_file: str | None = None
     readers: "Callable[[], Readers] | None" = None

@@ -27,6 +27,18 @@ def owner(real_path: str | None) -> str | None:
     return None
 
 
+def bridges_above(system: System, address: str) -> tuple[str | None, list[str]]:
+    """The nearest host bridge above a device, and the addresses of the bridges between them, top first."""
+    real_path = system.resolve(f"{DEVICES}/{address}") or ""
+    bridges: list[str] = []
+    for folder in reversed(real_path.split("/")[:-1]):
+        if _HOST_BRIDGE.fullmatch(folder):
+            return folder, bridges[::-1]
+        if pci.address(folder):
+            bridges.append(folder)
+    return None, []
+
+
 class Bus:
     """The PCI devices of one machine. `classes` has each device's class and subclass, by its address."""
 
@@ -99,23 +111,12 @@ class Bus:
             return device
         device.pci_id = self.pci_id(address)
         device.numa = values.numa_node(self.read(address, "numa_node")) or self._numa_by_cpus(address)
-        host_bridge, bridges = self._bridges_above(address)
+        host_bridge, bridges = bridges_above(self._system, address)
         ports = [self._port(bridge) for bridge in bridges]
         device.place = pci.place_below(host_bridge, ports) if host_bridge else None
         port_above = ports[-1] if ports else None
         device.set_link(pci.link_between(self._port(address), port_above, idles=isinstance(device, GpuFacts)))
         return device
-
-    def _bridges_above(self, address: str) -> tuple[str | None, list[str]]:
-        """The nearest host bridge above a device, and the addresses of the bridges between them, top first."""
-        real_path = self._system.resolve(f"{DEVICES}/{address}") or ""
-        bridges: list[str] = []
-        for folder in reversed(real_path.split("/")[:-1]):
-            if _HOST_BRIDGE.fullmatch(folder):
-                return folder, bridges[::-1]
-            if pci.address(folder):
-                bridges.append(folder)
-        return None, []
 
     def _port(self, address: str) -> pci.Port:
         return pci.Port(

@@ -11,10 +11,11 @@ from topology.sources.linux.cpu import numbered
 from topology.sources.linux.interfaces import NET, fold_bonds, read_interface
 from topology.sources.linux.product_data import read_product_data
 from topology.system.interface import System
+from topology.system.process import ask_process
 
 _RDMA = "/sys/class/infiniband"
 _VERBS = "/sys/class/infiniband_verbs"
-_DEVICE_NODES = "/dev/infiniband"
+DEVICE_NODES = "/dev/infiniband"
 LINK_LAYERS: dict[str | None, Network] = {"InfiniBand": "infiniband", "Ethernet": "roce"}
 _GUID_CHARS = len("0000:0000:0000:0000")  # the lower half of a GID
 
@@ -50,15 +51,18 @@ def _mark_missing_device_nodes(system: System, nics: list[NicFacts]) -> None:
     devices = [nic for nic in nics if nic.name]
     if not devices or not system.resolve("/dev"):  # a copy of /sys cannot tell
         return
-    with_node = set()
-    for node in system.entries(_DEVICE_NODES):
+    node_of = {}
+    for node in system.entries(DEVICE_NODES):
         if node.startswith("uverbs"):
-            with_node.add(system.read(f"{_VERBS}/{node}/ibdev"))
-    if None in with_node:  # some node is of an unknown device
+            node_of[system.read(f"{_VERBS}/{node}/ibdev")] = node
+    if None in node_of:  # some node is of an unknown device
         return
+    closed = (ask_process(system, "closed", DEVICE_NODES) or "").split()
     for nic in devices:
-        if nic.name not in with_node:
+        if nic.name not in node_of:
             nic.lacks = "device_node"
+        elif node_of[nic.name] in closed:
+            nic.lacks = "permission"
 
 
 def _one_side_of_each_adapter(nics: list[NicFacts], bus: Bus) -> list[NicFacts]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from topology.sources import values
 from topology.sources.facts import Facts
 from topology.sources.linux.bus import Bus
+from topology.sources.linux.counters import read_counters
 from topology.sources.linux.cpu import read_cpu, read_numa_cpus
 from topology.sources.linux.nics import read_nics
 from topology.system.interface import System
@@ -45,6 +46,7 @@ def probe_linux(system: System, origin: str, known_gpus: Mapping[str, str]) -> t
     facts.other_accelerators = bus.other_accelerators({gpu.pci for gpu in facts.gpus})
     facts.nics = read_nics(system, bus)
     facts.linked_switches = bus.linked_switches()
+    read_counters(system, facts)
     return facts, bool(bus.classes)
 
 

@@ -39,6 +39,7 @@ _MOST_SETTINGS = 256
 _MOST_DEVICES = 256
 _MOST_THREADS = 8192
 _RARER_IF_TORN = 10
+_NO_COMMUNICATOR = Communicator(None, None)
 
 
 @dataclass
@@ -46,7 +47,7 @@ class _Thread:
     """What a thread's next messages refer to."""
 
     rank: int | None = None
-    communicator: Communicator = Communicator(None, None)
+    communicator: Communicator = _NO_COMMUNICATOR
     tree: OpenTree | None = None
 
 
@@ -165,8 +166,8 @@ class LogReader:
             return
         host = self._host(message)
         keep(host.gpus, line.pci)
-        if line.index:
-            host.place_rank(End(line.rank, line.index), line.pci)
+        if line.gpu_index:
+            host.place_rank(End(line.rank, line.gpu_index), line.pci)
         if line.job:
             keep(host.jobs, line.job, _FEW)
         self._thread(message).rank = line.rank
@@ -177,9 +178,11 @@ class LogReader:
 
     def _read_channel_counts(self, message: Message, found: re.Match[str]) -> None:
         thread = self._thread(message)
-        counted = thread.communicator._replace(channels=int(found[1]), nvls_channels=int(found[2]) if found[2] else None)
+        counted = thread.communicator._replace(
+            channels=int(found[1]), nvls_channels=int(found[2]) if found[2] else None
+        )
         keep(self._host(message).communicators, counted)
-        thread.communicator = Communicator(None, None)
+        thread.communicator = _NO_COMMUNICATOR
 
     def _read_setting(self, message: Message, found: re.Match[str]) -> None:
         settings = self._host(message).settings

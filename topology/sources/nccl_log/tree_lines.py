@@ -1,11 +1,11 @@
 """The tree that NCCL prints under NCCL_DEBUG_SUBSYS=GRAPH (topo.cc), gathered line by line.
 
-    === System : maxBw 24.0 totalBw 240.0 ===
-    CPU/0-1 (1/2/-1)
-    + PCI[24.0] - PCI/0-45000 (1000c01010000000)
-                  + PCI[24.0] - GPU/0-47000 (0)
-                                + NVL[240.0] - NVS/0-0
-    ==========================================
+=== System : maxBw 24.0 totalBw 240.0 ===
+CPU/0-1 (1/2/-1)
++ PCI[24.0] - PCI/0-45000 (1000c01010000000)
+              + PCI[24.0] - GPU/0-47000 (0)
+                            + NVL[240.0] - NVS/0-0
+==========================================
 """
 
 import re

@@ -59,10 +59,10 @@ class Channel(NamedTuple):
 
 
 class RankLine(NamedTuple):
-    """Which GPU a rank of a communicator has (init.cc). Old releases give no `index`, and a split no `job`."""
+    """Which GPU a rank of a communicator has (init.cc). Old releases give no index, and a split no `job`."""
 
     rank: int
-    index: str | None
+    gpu_index: str | None
     pci: str
     job: str | None
 
@@ -76,7 +76,6 @@ class ListedNic(NamedTuple):
 
 NicList = dict[int, tuple[ListedNic, ...]]
 """The devices of a network by their numbers. NCCL may fuse several NICs into one device."""
-
 
 
 def is_sockets(network: str) -> bool:

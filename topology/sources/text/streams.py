@@ -13,6 +13,8 @@ _LABEL = re.compile(
     r"|([\w.-]{1,64}) {1,20}\| )"  # docker compose
 )
 _PROCESS_NUMBER = re.compile(r"(?:rank|task)?[0-9]+")
+# The keys of ibv_devinfo, ibstatus and numactl, which are in lower case. Names of hosts have no underscore.
+_LOWER_CASE_KEY = re.compile(r"[a-z0-9_]+_[a-z]+|port_cap_flags2|transport|port|state|rate|flags|available")
 
 
 class Label(NamedTuple):
@@ -24,7 +26,7 @@ class Label(NamedTuple):
 
 def split_streams(lines: list[Line]) -> dict[Label | None, list[Line]]:
     """The lines of each label, without it. Lines that have no label are under None."""
-    matches = [_LABEL.match(line.text) for line in lines]
+    matches = [_possible_label(line) for line in lines]
     uses = Counter(_name_in(match) for match in matches if match)
     streams: dict[Label | None, list[Line]] = {}
     for line, match in zip(lines, matches):
@@ -40,6 +42,16 @@ def split_streams(lines: list[Line]) -> dict[Label | None, list[Line]]:
 def is_process_label(name: str) -> bool:
     """Whether a label is the number of a process, such as "3" or "rank3", and so no host's name."""
     return _PROCESS_NUMBER.fullmatch(name) is not None
+
+
+def is_key(name: str) -> bool:
+    """Whether a word in lower case before a colon is one of some tool's keys, and so no host's name."""
+    return _LOWER_CASE_KEY.fullmatch(name) is not None
+
+
+def _possible_label(line: Line) -> re.Match[str] | None:
+    match = _LABEL.match(line.text)
+    return None if match and is_key(match["before_colon"] or "") else match
 
 
 def _name_in(match: re.Match[str]) -> str:

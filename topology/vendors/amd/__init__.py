@@ -34,6 +34,9 @@ AMD = Vendor(
     pci_vendor=0x1002,
     # Other display, 3D, accelerator. Some management displays are AMD's VGA devices; its real GPUs show up in KFD.
     pci_classes=(0x0380, 0x0302, 0x1200),
+    # Its processors and chipsets have another id, whose name ends in "[AMD]".
+    pci_name=r"Advanced Micro Devices,? (?:Inc\. \[AMD/ATI\]|\[AMD\] nee ATI)|ATI Technologies",
+    pci_display_names=r"Navi|Vega|Instinct|Radeon (?:RX|P[Rr][Oo]|AI|Graphics|[0-9]{3,4}[MS])|\] Device ",
     architectures="gfx[0-9a-f]+",
     name_prefixes=("amd", "instinct"),
     catalogue=os.path.join(os.path.dirname(__file__), "data", "catalogue.json"),

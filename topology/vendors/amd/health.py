@@ -32,6 +32,7 @@ def rules() -> HealthRules:
         of_layout=(_xgmi_links_down,),
         against_majority=(_XGMI_LINKS.fewer_than_usual,),
         against_expected=(_XGMI_LINKS.fewer_than_expected,),
+        how_to_show_errors="run `gputopo detect` on the host; only GPUs with RAS support count them",
     )
 
 

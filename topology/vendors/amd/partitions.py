@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from topology.model.counters import highest
 from topology.model.devices import Gpu, Partition
 from topology.sources.facts import GpuFacts
 from topology.vendors.vendor import Share
@@ -79,6 +80,7 @@ def _fold(parts: list[GpuFacts]) -> GpuFacts:
 
     gpu.partitions = tuple(partitions)
     gpu.internals = internals
+    gpu.errors = highest(part.errors for part in parts)
     gpu.driver_nodes = tuple(driver_nodes) or None
     gpu.sm_count = _total([part.sm_count for part in usable])
     gpu.memory_bytes = _total([part.memory_bytes for part in usable])

@@ -9,6 +9,7 @@ from topology.model.host import Problem
 from topology.sources.facts import Facts, GpuFacts
 from topology.system.interface import System
 from topology.vendors.amd.kfd import read_kfd
+from topology.vendors.amd.ras import read_ras
 
 _VERSION_FILES = ("", "-dev", "-hip-libraries", "-hiprt", "-hiprt-devel", "-hip-sdk", "-libs", "-utils")
 
@@ -40,8 +41,21 @@ _FALLBACKS = (
 def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
     """What KFD says, and what ROCm adds to it."""
     kfd = read_kfd(system, origin)
+    if kfd:
+        _add_errors(system, kfd.gpus)
     from_rocm = _probe_rocm(system, kfd, bool(on_bus))
     return [kfd, *from_rocm] if kfd else from_rocm
+
+
+def _add_errors(system: System, gpus: Sequence[GpuFacts]) -> None:
+    """Each physical GPU is asked once. Its partitions have no PCI folder, and differ in the function of the address."""
+    by_address: dict[str, list[GpuFacts]] = {}
+    for gpu in gpus:
+        by_address.setdefault((gpu.pci or "")[:-1] + "0", []).append(gpu)
+    for address, partitions in by_address.items():
+        errors = read_ras(system, address)
+        for partition in partitions:
+            partition.errors = errors
 
 
 def _probe_rocm(system: System, kfd: Facts | None, on_bus: bool) -> list[Facts]:

@@ -1,6 +1,7 @@
 """All that AMD's probe may ask, for the collector to fetch."""
 
 from topology.system.wanted import Command, Files, Listings, Wanted
+from topology.vendors.amd import ras
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"
 _VERSIONS = (
@@ -19,6 +20,8 @@ def wanted() -> tuple[Wanted, ...]:
         Files(f"{_NODES}/*/*/*", "properties", without="^(sibling_map|processor_id_low|cache_line|association)"),
         Files("/sys/bus/pci/devices/*", "product_name vbios_version"),
         Files("/sys/bus/pci/devices/*", _FROM_THE_GPU, asks_device=True),
+        Listings("/sys/bus/pci/devices/*/ras"),
+        Files("/sys/bus/pci/devices/*/ras", " ".join(ras.FILES), asks_device=True),
         Files("/sys/module/amdgpu", "version"),
         Files("${ROCM_PATH:-/opt/rocm}/.info", _VERSIONS),
         Command("rocminfo"),

@@ -61,6 +61,7 @@ NVIDIA = Vendor(
     ),
     pci_vendor=0x10DE,
     pci_classes=(0x0302, 0x0300, 0x0380, 0x1200),  # 3D, VGA, other display, accelerator
+    pci_name="(?i)NVIDIA(?: Corporation)?",
     architectures="sm_[0-9]+",
     name_prefixes=("nvidia", "tesla", "geforce"),
     # GeForce parts run these at half rate when they accumulate in FP32, as training does.
@@ -69,6 +70,8 @@ NVIDIA = Vendor(
     sources=_SOURCES,
     gpu_addresses=deferred(f"{__name__}.probe:gpu_addresses"),
     probe=deferred(f"{__name__}.probe:probe"),
+    gpu_direct=deferred(f"{__name__}.setup:gpu_direct"),
+    has_domain_channel=deferred(f"{__name__}.setup:has_imex_channel"),
     wanted=deferred(f"{__name__}.wanted:wanted"),
     topology_file="/var/run/nvidia-topologyd/virtualTopology.xml",
     readers=deferred(f"{__name__}.readers:readers"),

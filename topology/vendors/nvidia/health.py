@@ -1,18 +1,21 @@
-"""Faults of NVLink and of the NVSwitch fabric."""
+"""Faults of NVLink and of the NVSwitch fabric, and memory that has run out of spares."""
 
 from collections.abc import Iterator
 
 from topology.hardware.catalogue import identify
 from topology.hardware.datasheets import Product
+from topology.model.counters import COUNTERS
 from topology.model.devices import Gpu
 from topology.model.finding import Finding, Severity
 from topology.model.host import Host
 from topology.model.layout import Layout
-from topology.vendors.health import HALF_A_CUBE, HealthRules, LinkCounts
+from topology.vendors.health import HALF_A_CUBE, GpuDirect, HealthRules, LinkCounts
 from topology.vendors.nvidia import NVIDIA
 from topology.vendors.nvidia.links import NVLINK
 
 _WHOLE_BOARD = 8
+# The counts from which DCGM's health checks complain. Fewer are repairs that have worked, and no fault.
+_WORN_FROM = {"pages_retired": 63, "rows_remapped": 512}
 _NVLINKS = LinkCounts(
     NVIDIA,
     NVLINK,
@@ -26,13 +29,27 @@ _NVLINKS = LinkCounts(
 def rules() -> HealthRules:
     """NVIDIA's health rules."""
     return HealthRules(
-        names=(_NVLINKS.rule, "fabric-failed", "fabric-degraded"),
+        names=(_NVLINKS.rule, "fabric-failed", "fabric-degraded", "gpu-worn"),
         of_layout=(_nvlinks_down, _fabric_not_started),
         against_majority=(_NVLINKS.fewer_than_usual,),
         against_expected=(_NVLINKS.fewer_than_expected,),
-        of_host=(_fabric_degraded,),
+        of_host=(_fabric_degraded, _worn_memory),
+        gpu_direct=GpuDirect(
+            _offers_gpu_direct,
+            evidence="nvidia-peermem is not loaded, and dma-buf needs the open kernel module and Linux 5.12",
+            advice="run `sudo modprobe nvidia-peermem`, or install the open kernel module",
+        ),
         lost_gpu_advice="look for Xid 79 in dmesg, then reboot; if it stays, reseat the GPU",
+        how_to_show_errors="add the output of `nvidia-smi -q`",
     )
+
+
+def _offers_gpu_direct(gpu: Gpu) -> bool:
+    """GeForce and Titan cards and the GB10 do not."""
+    name = (gpu.model or gpu.product or "").lower()
+    product = identify(gpu.product)
+    is_for_games = product is not None and product.rate_class == "geforce"
+    return bool(name) and not is_for_games and not any(word in name for word in ("geforce", "titan", "gb10"))
 
 
 def _nvlinks_down(layout: Layout) -> Iterator[Finding]:
@@ -95,3 +112,19 @@ def _fabric_degraded(host: Host) -> Iterator[Finding]:
                 "its NVLink traffic is slower, or fails",
                 "read Fabric/Health in `nvidia-smi -q` and the fabric manager's log; look for a switch that is down",
             )
+
+
+def _worn_memory(host: Host) -> Iterator[Finding]:
+    for gpu_id, state in host.gpu_states.items():
+        if state.errors is None or host.layout.gpu_by_id[gpu_id].vendor != NVIDIA.name:
+            continue
+        for name, limit in _WORN_FROM.items():
+            if state.errors.get(name, 0) >= limit:
+                yield Finding(
+                    "warning",
+                    "gpu-worn",
+                    gpu_id,
+                    f"it has {state.errors[name]} {COUNTERS[name].label}",
+                    "its memory has few spares left, or none, for the next fault",
+                    "run NVIDIA's field diagnostic, and ask for a replacement",
+                )

@@ -49,7 +49,8 @@ _SIGNS = (
     FailureSign(
         "nccl-fabric",
         # A GPU that is merely full fails at the same places.
-        r"^(?!.*out of memory|.*failure 800)(?:nvls\.cc Cuda failure [^.]{1,60}|.*Failed to bind NVLink SHARP \(NVLS\))",
+        r"^(?!.*out of memory|.*failure 800)"
+        r"(?:nvls\.cc Cuda failure [^.]{1,60}|.*Failed to bind NVLink SHARP \(NVLS\))",
         "NCCL cannot set up reductions in the NVSwitches (NVLS), and stops",
         f"{_RESET_FABRIC}; NCCL_NVLS_ENABLE=0 runs without NVLS meanwhile",
     ),

@@ -15,6 +15,8 @@ from topology.system import interface
 from topology.system.interface import System
 from topology.vendors.nvidia import fields, nvml_library
 from topology.vendors.nvidia.links import NVLINK, nvlink_gbyte_s
+from topology.vendors.nvidia.nvml_errors import read_errors
+from topology.vendors.nvidia.setup import IMEX_CHANNELS
 
 # Field ids and enumerations from nvml.h. The bindings' own constants vary by release, and one is a tuple.
 _COMMON_SPEED = 90  # MB/s
@@ -43,7 +45,6 @@ _IDENTITY_CALLS = ("pci", "uuid", "name")  # a sound GPU may fail other calls fo
 _VGPU_GUEST = 2
 # The fabric's health mask has two bits for each fault, in this order, and they are 1 where the GPU has it.
 _FABRIC_FAULTS = (fields.DEGRADED_BANDWIDTH, None, fields.UNHEALTHY_ROUTE)
-_IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
 
 
 class _Device:
@@ -100,12 +101,21 @@ def read_nvml(system: System) -> Facts:
         facts.pairs.extend(_pcie_pairs(a, b))
 
     if any(gpu.nvlink_domain for gpu in facts.gpus):
-        facts.host["shares_gpu_memory"] = bool(system.entries(_IMEX_CHANNELS))
+        facts.host["shares_gpu_memory"] = bool(system.entries(IMEX_CHANNELS))
 
-    late_failures = [device.failure for device in answering if device.failure]
-    if late_failures and not facts.problems:
-        facts.problems.append(Problem(kind="driver", message=f"links are missing: {late_failures[0].value}"))
+    _note_late_failure(facts, answering, "links")
+    for device in answering:  # last, so that a sick GPU's hanging counters cost no part of the graph
+        device.gpu.errors = read_errors(device.get, device.active_links)
+    _note_late_failure(facts, answering, "error counters")
     return facts
+
+
+def _note_late_failure(facts: Facts, devices: Sequence[_Device], missing: str) -> None:
+    """Say what is missing because a GPU that had been described stopped answering."""
+    for device in devices:
+        if device.failure and not facts.problems:
+            message = f"{missing} are missing: {device.failure.value} (gpu{device.key})"
+            facts.problems.append(Problem(kind="driver", message=message))
 
 
 def _versions(system: System) -> dict[str, str | None]:

@@ -33,6 +33,11 @@ _PLAIN = {
     "mig_mode": "MigMode",
     "mig_slots": "MaxMigDeviceCount",
     "virtualization": "VirtualizationMode",
+    "ecc_errors": "TotalEccErrors",
+    "remapped_rows": "RemappedRows",
+    "retirement_pending": "RetiredPagesPendingStatus",
+    "pcie_replays": "PcieReplayCounter",
+    "clock_reasons": "CurrentClocksThrottleReasons",  # every driver has this name, and only newer ones "Event"
 }
 _UNION_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
 _FABRIC_FIELDS: list[Any] = [
@@ -129,9 +134,31 @@ class NvmlCalls:
     def field(self, device: str, field: int, scope: int) -> Any:
         """One value by its field id. For a field of a link, `scope` is the link's number."""
         (entry,) = self.api.nvmlDeviceGetFieldValues(self._handle(device), [(field, scope)])
+        return self._value_of(entry)
+
+    def link_fields(self, device: str, field: int, *links: int) -> list[Any]:
+        """One field of several links, in one call."""
+        entries = self.api.nvmlDeviceGetFieldValues(self._handle(device), [(field, link) for link in links])
+        return [self._value_of(entry) for entry in entries]
+
+    def _value_of(self, entry: Any) -> Any:
         if entry.nvmlReturn or entry.valueType >= len(_UNION_MEMBERS):  # a failed field does not raise
             raise self.api.NVMLError(entry.nvmlReturn or nvml_library.UNKNOWN)
         return getattr(entry.value, _UNION_MEMBERS[entry.valueType])
+
+    def link_counters(self, device: str, counter: int, *links: int) -> list[Any]:
+        """One error counter of several links, from the call of the generations that have no field for it."""
+        return [self.api.nvmlDeviceGetNvLinkErrorCounter(self._handle(device), link, counter) for link in links]
+
+    def sram_worn(self, device: str) -> bool:
+        """Whether the SRAM has had more uncorrectable errors than NVIDIA allows a sound GPU."""
+        status = self.api.c_nvmlEccSramErrorStatus_v1_t()
+        self.api.nvmlDeviceGetSramEccErrorStatus(self._handle(device), ctypes.byref(status))
+        return bool(status.bThresholdExceeded)
+
+    def repair_pending(self, device: str) -> bool:
+        """Whether a spare memory channel or TPC waits for a reset to take a faulty one's place."""
+        return any(self.api.nvmlDeviceGetRepairStatus(self._handle(device)))
 
     def ancestor(self, a: str, b: str) -> Any:
         """The level of the PCIe tree at which two GPUs meet."""

@@ -8,6 +8,7 @@ from topology.model.errors import warn
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text, first_values, key_and_value
+from topology.vendors.nvidia.query_errors import errors_in
 from topology.vendors.nvidia.query_readings import READINGS, gpu_from_readings
 
 # "==============NVSMI LOG=============="
@@ -16,6 +17,9 @@ _TITLE = r"=+NVSMI LOG"
 _GPU_HEADING = rf"GPU\s+{pci.ADDRESS}$"
 # "FB Memory Usage", but no sentence
 _HEADING = re.compile(r"[A-Z][\w ()/-]*")
+# The ECC errors of older GPUs have each of the second headings below each of the first.
+_ECC_PERIODS = ("Volatile", "Aggregate")
+_ECC_KINDS = ("Single Bit", "Double Bit")
 
 
 def read_text_logs(text: Text) -> Iterator[Facts]:
@@ -40,11 +44,15 @@ def _gpu(lines: list[Line]) -> GpuFacts:
     """One GPU's part of the log. Pasting loses indentation, so a key is known by the last heading above it."""
     of_gpu: dict[str, str] = {}
     of_slices: list[dict[str, str]] = []
-    heading = ""
+    heading = period = ""
     for line in _own_lines(lines):
         key, value = key_and_value(line)
         if value is None:
             heading = key if _HEADING.fullmatch(key) else heading
+            if key in _ECC_PERIODS:
+                period = key
+            elif key in _ECC_KINDS:
+                heading = f"{period}/{key}"
             if key == "MIG Device":
                 of_slices.append({})
             continue
@@ -58,6 +66,7 @@ def _gpu(lines: list[Line]) -> GpuFacts:
 
     gpu = gpu_from_readings(None, {reading: of_gpu.get(names.text) for reading, names in READINGS.items()})
     gpu.pci = pci.address(lines[0].text.split()[1])
+    gpu.errors = errors_in(lambda place: of_gpu.get(place.text))
     slices = [
         mig_slice(position, printed.get("Multiprocessor count"), printed.get("memory"))
         for position, printed in enumerate(of_slices)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from topology.sources import pci
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Text
+from topology.vendors.nvidia.query_errors import errors_in
 from topology.vendors.nvidia.query_log import log_facts, mig_slice
 from topology.vendors.nvidia.query_readings import READINGS, gpu_from_readings
 
@@ -28,6 +29,7 @@ def read_xml_logs(text: Text) -> Iterator[Facts]:
 def _gpu(element: "Element") -> GpuFacts:
     gpu = gpu_from_readings(None, {reading: element.findtext(names.xml) for reading, names in READINGS.items()})
     gpu.pci = gpu.pci or pci.address(element.get("id"))
+    gpu.errors = errors_in(lambda place: element.findtext(place.xml))
     slices = []
     for position, device in enumerate(element.findall("mig_devices/mig_device")):
         sm_count = device.findtext(".//multiprocessor_count")
