@@ -55,3 +55,18 @@ def test_half_the_ram_is_shown_and_reported(inputs):
     findings = check(topology.load(inputs / "half-the-ram.json"))
     assert [finding.host for finding in findings if finding.rule == "ram-low"] == ["node-c"]
     assert "755.7 GiB on node-c" in gputopo("show", inputs / "half-the-ram.json").stdout
+
+
+@pytest.mark.parametrize("name", ["clush-b-three-alike.txt", "pdsh-three-hosts.txt"])
+def test_a_parallel_shells_hosts_stay_apart(inputs, name):
+    t = topology.read_cluster(inputs / name)
+    assert (len(t.hosts), t.problems) == (3, ())
+    assert all(host.gpus for host in t.hosts)
+
+
+def test_the_dead_host_of_a_parallel_shell_is_named(inputs):
+    t = topology.read_cluster(inputs / "clush-b-one-dead.txt")
+    assert [host.name for host in t.hosts] == ["gpu001", "gpu052"]
+    assert [(finding.host, finding.rule) for finding in check(t) if finding.severity == "error"] == [
+        ("gpu052", "driver")
+    ]
