@@ -33,7 +33,7 @@ lint: $(VENV)/.dev
 accept: $(VENV)/.base
 	$(BIN)/python ../shared/acceptance/released.py
 	$(ACCEPT) corpus
-	$(ACCEPT) corpus --data ../shared/field fabric
+	$(ACCEPT) corpus --data ../shared/field nvidia amd linux xml logs fabric
 	for check in limits matmul tiles collectives ranges; do $(ACCEPT) $$check || exit 1; done
 	$(ACCEPT) collectives --data ../shared/measured/more/collectives.csv --limit 14 48 21 64 --overall
 	$(ACCEPT) matmul --data ../shared/measured/more/matmul.csv --limit 11 36 --overall

@@ -28,12 +28,16 @@ KEPT_IN_FILE = {
     "model/graph.py": "nvlink/",
     "sources/fabric/tiers.py": "nvlink= blocks_are_nvlink",
     "sources/fabric/slurm.py": "blocks_are_nvlink",
+    "sources/fabric/clouds.py": "blocks_are_nvlink",
+    "sources/fabric/lldp.py": "blocks_are_nvlink",
     "cluster/attach_fabric.py": "block.nvlink",
-    # Other programs' words: Kubernetes labels, torch's name for any GPU, aiconfigurator's field, and a maker of CPUs.
+    # Other programs' words: Kubernetes labels, torch's name for any GPU, NCCL's name for any switch,
+    # aiconfigurator's field, and a maker of CPUs.
     "sources/fabric/kubernetes.py": "nvidia blocks_are_nvlink",
     "cluster/gather/running.py": "cuda",
     "export/meshes.py": "cuda",
     "export/torch/inductor.py": "cuda",
+    "sources/nccl_log/tree_facts.py": "NVS",
     "export/aiconfigurator.py": "sm_version sm_(",
     "measuring/probing/with_torch.py": "cuda version.hip",
     "measuring/probing/with_paddle.py": "cuda",

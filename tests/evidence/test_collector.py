@@ -17,6 +17,7 @@ from topology import TopologyError
 from topology.evidence.collector import all_wanted, script
 from topology.host.detection import view_of
 from topology.model.document import assemble
+from topology.model.setup import Setup
 from topology.system.interface import UNANSWERED, CommandResult
 from topology.system.wanted import BinaryFiles, Command, Files, Links, Listings, LongFile
 
@@ -69,6 +70,13 @@ def as_live(tree, smi):
     return system
 
 
+def without_processes(t):
+    """A made-up machine has no process whose limits could be read."""
+    [host] = t.hosts
+    setup = host.setup and host.setup.replace(processes=())
+    return assemble([host.replace(setup=None if setup == Setup() else setup)])
+
+
 @pytest.fixture
 def collect(tmp_path):
     """Runs the collector on a tree with the outputs of nvidia-smi, and gives the file of what it printed."""
@@ -100,7 +108,7 @@ def test_it_gives_the_graph_of_the_live_host(collect, name):
     tree, smi = HOSTS[name]()
     live = assemble([view_of(as_live(tree, smi)).host])
     assert live.hosts[0].gpus
-    assert topology.read(collect(tree, smi)) == live
+    assert without_processes(topology.read(collect(tree, smi))) == without_processes(live)
 
 
 @pytest.mark.full
@@ -116,7 +124,8 @@ def test_it_gives_the_graph_of_the_live_host(collect, name):
 )
 def test_so_it_does_under_every_shell(collect, name, shell, programs):
     tree, smi = HOSTS[name]()
-    assert topology.read(collect(tree, smi, shell, programs)) == assemble([view_of(as_live(tree, smi)).host])
+    live = assemble([view_of(as_live(tree, smi)).host])
+    assert without_processes(topology.read(collect(tree, smi, shell, programs))) == without_processes(live)
 
 
 def test_so_it_does_on_this_machine(fakes, write, detect):
@@ -127,7 +136,9 @@ def test_so_it_does_on_this_machine(fakes, write, detect):
     if not shutil.which("ip"):
         live = assemble([live.hosts[0].replace(address=None)])
     assert len(live.ranks) == 8
-    assert collected == live
+    assert without_processes(collected) == without_processes(live)
+    [of_collector], [of_detect] = collected.hosts[0].setup.processes, live.hosts[0].setup.processes
+    assert of_collector == of_detect.replace(collector=True)
 
 
 def wanted_patterns():

@@ -75,7 +75,7 @@ UNBRIDGED = BRIDGED.but(answers={f"field {gpu} 165 {link}": 0 for gpu in (2, 3) 
 
 @pytest.mark.parametrize("machine", [H100, GB200, BRIDGED, UNBRIDGED, PCIE, MIG, A100.but(gpus=1, wiring="pcie")])
 def test_idle_links_unbridged_cards_and_links_inactive_by_design_raise_no_alarm(detect, machine):
-    assert [finding for finding in found(detect(machine)) if finding[1] != "no-near-nic"] == []
+    assert [finding for finding in found(detect(machine)) if finding[1] not in ("no-near-nic", "no-imex")] == []
 
 
 @pytest.mark.parametrize(("gpus", "errors"), [((4,), 1), (range(8), 8)])

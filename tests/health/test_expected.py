@@ -171,4 +171,4 @@ def test_what_the_evidence_does_not_show_is_no_fault_and_is_named(write, tmp_pat
     save(ORDER, tmp_path / "order.json")
     result = gputopo("check", write(H100.smi()["nvlink -s"]), "--expect", tmp_path / "order.json")
     assert result.returncode == 0
-    assert "Not checked the expected GPU memory, PCIe links, NICs, NIC rates: run" in " ".join(result.stdout.split())
+    assert "the expected GPU memory, PCIe links, NICs, NIC rates: run" in " ".join(result.stdout.split())

@@ -1,6 +1,6 @@
 """What the evidence about a host could not show, so that "no findings" does not pass for more than it is."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from topology.health import sick
 from topology.health.expected import Expectation
@@ -9,9 +9,19 @@ from topology.health.setup.gaps import setup_gaps
 from topology.model.document import Topology
 from topology.model.finding import Gap
 from topology.model.host import Host
+from topology.vendors import vendor_named
+
+
+def _links_between_gpus(host: Host) -> Iterator[Gap]:
+    layout = host.layout
+    gpus = [gpu for gpu in layout.gpus if not gpu.hidden]
+    if len(gpus) > 1 and layout.hides_links([gpu.id for gpu in gpus]):
+        command = vendor_named(gpus[0].vendor).matrix_command
+        yield Gap("the links between GPUs", f"add the output of `{command}`" if command else "time them with --measure")
+
 
 # Each gives the gaps of one host, and leaves their `host` empty.
-HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = (setup_gaps, sick.gaps)
+HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = (_links_between_gpus, setup_gaps, sick.gaps)
 
 
 def not_checked(t: Topology, expect: Topology | None = None) -> list[Gap]:

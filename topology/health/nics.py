@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from topology.health.setup import rates
+from topology.health.fault_rates import FaultRates
 from topology.health.setup.case import reaches_of
 from topology.model.document import Topology
 from topology.model.finding import Finding, loss
@@ -108,7 +108,8 @@ def _out_of_reach(layout: Layout, lacking: Mapping[str, str]) -> Iterator[Findin
     if closed and closed == compute:
         effect = "NCCL does not find them, and falls back to slower NICs or to sockets"
         if not any(nic.rdma and nic.active and nic.id not in lacking for nic in layout.nics):
-            effect = f"NCCL does not find them, and falls back to sockets{rates.over_sockets(layout)}"
+            figure = FaultRates(layout, tuple(layout.gpu_by_id)).over_sockets()
+            effect = f"NCCL does not find them, and falls back to sockets{figure}"
         if without_device == closed:
             evidence = f"none of its {len(closed)} InfiniBand cards has an RDMA device"
             yield Finding("error", "no-rdma", None, evidence, effect, _NO_DEVICE_ADVICE)

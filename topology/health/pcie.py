@@ -38,9 +38,11 @@ def degraded_links(layout: Layout) -> Iterator[Finding]:
     for siblings in _sibling_links(layout):
         for name, link in siblings.items():
             faster = [other for other in siblings.values() if _rate(other) > _rate(link)]
-            if len(faster) > len(siblings) / 2:
+            may_be_another_model = name in layout.nic_by_id and not layout.nic_by_id[name].pci_id
+            is_below_its_ends = bool(link.max_gen or link.max_width)
+            if len(faster) > len(siblings) / 2 and (is_below_its_ends or not may_be_another_model):
                 yield _degraded("error", name, link, "its siblings run at", _mode(faster[0]))
-            elif _rate(link) and (link.max_gen or link.max_width):
+            elif _rate(link) and is_below_its_ends:
                 allowed = _Mode(link.max_gen or link.pcie_gen, link.max_width or link.pcie_width)
                 yield _degraded("warning", name, link, "it could run at", allowed)
 

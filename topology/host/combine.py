@@ -51,6 +51,7 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     for gpu in whole.gpus:
         if gpu.failure:
             whole.problems.append(lost_gpu(f"gpu{gpu.index}", gpu.pci, f"its readings are {gpu.failure!r}"))
+    _place_below_acs(whole)
     whole.pairs = combine_pairs(sources, combined_device, [*whole.gpus, *whole.nics])
     return whole
 
@@ -91,6 +92,7 @@ def _host_wide_facts(sources: Sequence[Facts]) -> Facts:
     whole.setup = best_values((facts.source, facts.setup) for facts in sources)
     for facts in sources:
         whole.linked_switches |= facts.linked_switches
+        whole.buses_below |= facts.buses_below
         whole.other_accelerators |= facts.other_accelerators
 
     with_numa = [facts for facts in sources if facts.numa_cpus]
@@ -101,6 +103,16 @@ def _host_wide_facts(sources: Sequence[Facts]) -> Facts:
     if sysfs and sysfs.numa_cpus:
         whole.cpu.setdefault("numa_nodes", len(sysfs.numa_cpus))
     return whole
+
+
+def _place_below_acs(whole: Facts) -> None:
+    """Note the devices below each bridge that redirects. One source may know the bridge, and another the devices."""
+    addresses = sorted({device.pci for device in (*whole.gpus, *whole.nics) if device.pci})
+    for bridge, redirects in whole.setup.get("acs", {}).items():
+        if redirects and bridge in whole.buses_below:
+            first, last = whole.buses_below[bridge]
+            below = tuple(address for address in addresses if first <= address.rpartition(":")[0] <= last)
+            whole.setup["below_acs"] = {bridge: below} | whole.setup.get("below_acs", {})
 
 
 def _combine_device(

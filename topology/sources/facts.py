@@ -193,6 +193,7 @@ class Facts:
         numa_cpus: The CPUs of each NUMA node.
         other_accelerators: The PCI id at each address that has an accelerator of a maker that is not known.
         linked_switches: The addresses of each two PCIe switches that have a direct link.
+        buses_below: The first and the last bus below each PCIe bridge, as "0000:17", by the bridge's address.
         lists_all: Whether `gpus` is all that the tool saw.
         is_excerpt: Whether its GPUs, which it knows by address, may be more or fewer than other tools see. It is then
             left out where it cannot be matched with those, rather than refused.
@@ -213,6 +214,7 @@ class Facts:
     numa_cpus: dict[int, tuple[int, ...]] = field(default_factory=dict)
     other_accelerators: dict[str, str] = field(default_factory=dict)
     linked_switches: set[tuple[str, str]] = field(default_factory=set)
+    buses_below: dict[str, tuple[str, str]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     lists_all: bool = True
     is_excerpt: bool = False

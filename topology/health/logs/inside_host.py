@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from topology.health.logs import rates
 from topology.health.logs.network import Cause, remarked, set_by_user
 from topology.health.logs.subject import Subject
 from topology.model.finding import Finding
@@ -39,7 +38,7 @@ def no_peer_to_peer(subject: Subject) -> Iterator[Finding]:
         cause = Cause(None, f"let every rank see all GPUs of the job on its host, in one container; {_UNSET_P2P}")
 
     evidence = f"GPUs that {link} joins talk via SHM" if link else "its GPUs talk via SHM"
-    effect = rates.without_peer_access(subject) or "their data is copied through host memory"
+    effect = f"their data is copied through host memory{subject.rates.without_peer_access()}"
     advice = cause.advice if link else f"{cause.advice}, and time both: on PCIe alone, SHM can be the faster"
     yield Finding("warning", "nccl-no-p2p", None, cause.after(evidence), effect, advice)
 
@@ -100,7 +99,7 @@ def no_nvls(subject: Subject) -> Iterator[Finding]:
     else:
         return
     evidence = cause.after("it does not use its switches' reductions (NVLS)")
-    effect = rates.without_nvls(subject) or "large all-reduces inside the host are slower, and take more of the GPUs"
+    effect = f"the GPUs add up their data themselves{subject.rates.without_switch_reductions()}"
     yield Finding("warning", "nccl-no-nvls", None, evidence, effect, cause.advice)
 
 

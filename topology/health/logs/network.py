@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from topology.health.logs import rates
 from topology.health.logs.subject import Subject
 from topology.model.finding import Finding
 from topology.model.layout import Layout
@@ -54,7 +53,7 @@ def sockets(subject: Subject) -> Iterator[Finding]:
     if log.interfaces:
         evidence += f" ({name_some(sorted(log.interfaces, key=natural_order))})"
     cause = _why_sockets(log, layout)
-    effect = rates.over_sockets(subject) or "the CPUs copy all traffic between hosts over TCP; RDMA is far faster"
+    effect = f"the CPUs copy all traffic between hosts over TCP{subject.rates.over_sockets(log.interfaces)}"
     yield Finding("warning", "nccl-sockets", None, cause.after(evidence), effect, cause.advice)
 
 
@@ -109,7 +108,7 @@ def no_gpudirect(subject: Subject) -> Iterator[Finding]:
         return
     cause = _why_no_gpudirect(subject)
     evidence = cause.after(f"none of its channels via NET/{log.rdma_network} has GDRDMA")
-    effect = rates.through_host_memory(subject) or "all traffic between hosts is copied through host memory"
+    effect = f"all traffic between hosts is copied through host memory{subject.rates.through_host_memory()}"
     yield Finding("warning", "nccl-no-gdr", None, evidence, effect, cause.advice)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from topology.health.logs import rates
+from topology.health.fault_rates import SMALLEST_LOSS
 from topology.health.logs.network import Cause, remarked
 from topology.health.logs.subject import Subject
 from topology.model.finding import Finding
@@ -46,7 +46,7 @@ def unused_nics(subject: Subject) -> Iterator[Finding]:
     used = offered if in_channels is None else in_channels
     if knows_nics_by_name(subject):
         used = used & set(subject.nics.nics) or used
-    if len(used) >= len(own) or rates.are_enough(subject, len(used) / len(own)):
+    if len(used) >= len(own) or _are_enough(subject, len(used) / len(own)):
         return
 
     evidence = f"it uses {len(used)} of its GPUs' {len(own)} compute NICs"
@@ -54,9 +54,22 @@ def unused_nics(subject: Subject) -> Iterator[Finding]:
         evidence += f", without {name_some(sorted(own - used, key=natural_order), 8)}"
     were_all_offered = own <= offered if knows_nics_by_name(subject) else len(offered) >= len(own)
     cause = _why_not_chosen(log) if were_all_offered else _why_not_offered(log)
-    share = len(used) / len(own)
-    effect = rates.with_fewer_nics(subject, share) or f"its network bandwidth is {1 - share:.0%} lower"
+    as_many = used if knows_nics_by_name(subject) else sorted(own, key=natural_order)[: len(used)]
+    effect = f"its network bandwidth is {1 - len(used) / len(own):.0%} lower{subject.rates.with_only(as_many)}"
     yield Finding("warning", "nccl-nics-unused", None, cause.after(evidence), effect, cause.advice)
+
+
+def _are_enough(subject: Subject, share: float) -> bool:
+    """Whether this share of its NICs carries all that the PCIe links of the job's GPUs can, as one port of two may."""
+    if not subject.host or not subject.nics:
+        return False
+    layout = subject.host.layout
+    slots = [layout.slot(gpu) for gpu in subject.gpus]
+    gpus_gbyte_s = [slot.bandwidth_gbyte_s if slot else None for slot in slots]
+    nics_gbit_s = [layout.nic_by_id[nic].rate_gbit_s for nic in subject.nics.feeders(subject.gpus)]
+    if not all(gpus_gbyte_s) or not all(nics_gbit_s):
+        return False
+    return share * sum(filter(None, nics_gbit_s)) / 8 >= (1 - SMALLEST_LOSS) * sum(filter(None, gpus_gbyte_s))
 
 
 def _nics_of_all_channels(log: HostLog) -> set[str] | None:
@@ -121,7 +134,8 @@ def far_nics(subject: Subject) -> Iterator[Finding]:
         return
     log = subject.log
     cause = _why_not_offered(log) if log.setting("NCCL_IB_HCA") or _lacks_some(subject) else _why_far(log)
-    effect = rates.through_host_memory(subject) or "that traffic crosses a CPU, which is slower than a PCIe switch"
+    figure = subject.rates.through_host_memory() if len(far) == len(subject.gpus) else ""
+    effect = f"that traffic crosses a CPU, which is slower than a PCIe switch{figure}"
     device = next(iter(far)) if len(far) == 1 else None
     yield Finding(
         "warning", "nccl-far-nic", device, cause.after(name_some(list(far.values()), 2)), effect, cause.advice

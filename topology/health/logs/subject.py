@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from topology.evidence.job_logs import log_dialects
+from topology.health.fault_rates import FaultRates
 from topology.model.document import Topology
 from topology.model.host import UNNAMED, Host
 from topology.model.names import natural_order, short_name
@@ -58,6 +59,11 @@ class Subject:
         ends += [end for pair in self.log.shared_memory for end in pair]
         found = {self.gpu(end) for end in ends} | {self._gpu_at.get(pci) for pci in self.log.gpus}
         return tuple(sorted((gpu for gpu in found if gpu), key=natural_order))
+
+    @property
+    def rates(self) -> FaultRates:
+        """What each fault would cost the job."""
+        return FaultRates(self.host.layout if self.host else None, self.gpus)
 
     @cached_property
     def nics(self) -> NicAssignment | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from topology.health.setup import rates
 from topology.health.setup.case import PLUGIN_NETWORKS, VERBS_NETWORKS, Case
 from topology.model.finding import Finding
 from topology.model.setup import ProcessSetup
@@ -22,7 +21,7 @@ def no_verbs(case: Case, process: ProcessSetup) -> Iterator[Finding]:
             rule="no-rdma",
             device=None,
             evidence="it has RDMA NICs, but the loader finds no libibverbs",
-            effect=f"NCCL falls back to sockets{rates.over_sockets(case.layout)}",
+            effect=f"NCCL falls back to sockets{case.rates.over_sockets()}",
             advice="install rdma-core (libibverbs1 and ibverbs-providers) in the job's image",
         )
 
@@ -43,7 +42,7 @@ def no_net_plugin(case: Case, process: ProcessSetup) -> Iterator[Finding]:
             device=None,
             evidence=f"it has {'EFA' if 'efa' in networks else 'Slingshot'} NICs, "
             "but the loader finds no libnccl-net*.so or librccl-net*.so",
-            effect=f"NCCL falls back to sockets{rates.over_sockets(case.layout)}",
+            effect=f"NCCL falls back to sockets{case.rates.over_sockets()}",
             advice="put the folder of the OFI plugin (aws-ofi-nccl) on LD_LIBRARY_PATH, unless the job's image has one",
         )
 

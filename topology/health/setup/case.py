@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from topology.health.fault_rates import FaultRates
 from topology.model.devices import Nic
 from topology.model.document import Topology
 from topology.model.finding import Severity
@@ -48,6 +49,11 @@ class Case(NamedTuple):
             return []
         nics = [self.layout.nic_by_id[nic] for nic in self.layout.derive(NicChoice).working]
         return [nic for nic in nics if nic.rdma and nic.id not in self.closed]
+
+    @property
+    def rates(self) -> FaultRates:
+        """What each fault would cost a job on the GPUs in use."""
+        return FaultRates(self.layout, self.gpus)
 
     @property
     def severity_of_failure(self) -> Severity:

@@ -8,6 +8,7 @@ from topology.health.setup.pairs import gpu_direct_of, gpus_beside_nics, needs_i
 from topology.model.finding import Gap
 from topology.model.host import Host
 from topology.model.layout import Layout
+from topology.model.names import name_some
 from topology.model.setup import ProcessSetup, Setup
 from topology.system.nccl_settings import integer
 
@@ -38,7 +39,9 @@ def setup_gaps(host: Host) -> Iterator[Gap]:
         return
     setup = host.setup or _NOTHING_KNOWN
     if concerns.has_peers_on_pcie and not setup.acs:
-        yield Gap("ACS on PCIe bridges", "add the output of `sudo lspci -vvv`")
+        yield Gap("ACS on PCIe bridges", "run this as root, or add the output of `sudo lspci -vvv`")
+    elif concerns.has_peers_on_pcie and (unplaced := _unplaced_bridges(host.layout, setup)):
+        yield Gap(f"what lies below {name_some(unplaced, most=3)}, where ACS is on", "add all of `sudo lspci -vvv`")
 
     of_kernel = []
     if concerns.has_peers_on_pcie and setup.iommu_translates is None:
@@ -57,6 +60,13 @@ def setup_gaps(host: Host) -> Iterator[Gap]:
     of_processes = (what for process in setup.processes for what in _unknown_of(process, concerns))
     if unknown := [*of_kernel, *dict.fromkeys(of_processes)]:
         yield Gap(", ".join(unknown), "the host did not show that; give a job's log to `gputopo check --log`")
+
+
+def _unplaced_bridges(layout: Layout, setup: Setup) -> list[str]:
+    """The bridges that redirect, and of which it is unknown whether a GPU's traffic crosses them."""
+    has_addresses = all(gpu.pci for gpu in layout.gpus)
+    redirecting = [bridge for bridge, redirects in setup.acs.items() if redirects]
+    return [bridge for bridge in redirecting if bridge not in setup.below_acs or not has_addresses]
 
 
 def _unknown_of(process: ProcessSetup, concerns: _Concerns) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from topology.health.setup import rates
 from topology.health.setup.case import Case, is_selected, quoted, turns_rdma_off
 from topology.model.devices import Nic
 from topology.model.finding import Finding
@@ -22,14 +21,14 @@ def nics_left_out(case: Case, process: ProcessSetup) -> Iterator[Finding]:
     usable = [nic for nic in case.layout.nics if is_named_hca(nic) and nic.active and nic.id not in case.closed]
     if not any(is_selected(process, nic) for nic in (*usable, *compute)):
         found = "selects no RDMA NIC that is up"
-        effect = f"NCCL falls back to sockets{rates.over_sockets(case.layout)}"
+        effect = f"NCCL falls back to sockets{case.rates.over_sockets()}"
     else:
         # Each rank may have been given its own NIC.
         selected = [nic for nic in usable if any(is_selected(other, nic) for other in case.setup.processes)]
         if not _are_too_few(case, selected, compute):
             return
         found = f"leaves out {name_some([nic.id for nic in compute if nic not in selected])}"
-        effect = f"the GPUs share fewer or farther NICs{rates.with_only(case.layout, [nic.id for nic in selected])}"
+        effect = f"the GPUs share fewer or farther NICs{case.rates.with_only([nic.id for nic in selected])}"
     evidence = f"{quoted(process, HCA_VARIABLE)} {found}{_absent_names(case, process)}"
     advice = f"unset it, or set it to ={','.join(nic.id for nic in compute)}"
     yield Finding("warning", "nccl-setting", None, evidence, effect, advice)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from topology.health.setup import rates
 from topology.health.setup.case import VERBS_NETWORKS, Case
 from topology.health.setup.pairs import PeerPair, gpu_direct_of, gpus_beside_nics, needs_isolation, pairs_on_pcie
 from topology.model.devices import Nic
@@ -45,7 +44,7 @@ def redirecting_bridges(case: Case) -> Iterator[Finding]:
     if not pairs:
         return
     has_nic = any(isinstance(pair.peer, Nic) for pair in pairs)
-    figure = rates.through_host_memory(case.layout) if has_nic else _between_gpus(case)
+    figure = case.rates.through_host_memory() if has_nic else _between_gpus(case)
     effect = "their traffic takes a detour through the CPU, and is slow or hangs"
     yield Finding(
         severity="warning",
@@ -69,7 +68,7 @@ def _between_gpus(case: Case) -> str:
     """The figure is for the loss of all peer access, which is too much where some GPUs have links of their own."""
     count = len(case.gpus)
     all_on_pcie = sum(not isinstance(pair.peer, Nic) for pair in pairs_on_pcie(case)) == count * (count - 1) // 2
-    return rates.without_peer_access(case.layout) if all_on_pcie else ""
+    return case.rates.without_peer_access() if all_on_pcie else ""
 
 
 def no_gpu_direct(case: Case) -> Iterator[Finding]:
@@ -78,5 +77,5 @@ def no_gpu_direct(case: Case) -> Iterator[Finding]:
         return
     gpus = gpus_beside_nics(case, [nic for nic in case.rdma_nics if nic.network in VERBS_NETWORKS])
     if words := next(filter(None, map(gpu_direct_of, gpus)), None):
-        effect = f"traffic to other hosts is copied through host memory{rates.through_host_memory(case.layout)}"
+        effect = f"traffic to other hosts is copied through host memory{case.rates.through_host_memory()}"
         yield Finding("warning", "no-gpu-direct", None, words.evidence, effect, words.advice)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from topology.health.setup import rates
 from topology.health.setup.case import VERBS_NETWORKS, Case, quoted, turns_rdma_off
 from topology.health.setup.pairs import gpus_beside_nics
 from topology.model.finding import Finding
@@ -30,7 +29,7 @@ def _is_local(process: ProcessSetup, name: str) -> bool:
 def rdma_off(case: Case, process: ProcessSetup) -> Iterator[Finding]:
     """Warn of a setting that leaves RDMA NICs unused."""
     if case.rdma_nics and (name := turns_rdma_off(process, case.rdma_nics)):
-        yield _turned_off(process, name, "its RDMA NICs", f"NCCL takes sockets{rates.over_sockets(case.layout)}")
+        yield _turned_off(process, name, "its RDMA NICs", f"NCCL takes sockets{case.rates.over_sockets()}")
 
 
 def gpu_direct_off(case: Case, process: ProcessSetup) -> Iterator[Finding]:
@@ -44,7 +43,7 @@ def gpu_direct_off(case: Case, process: ProcessSetup) -> Iterator[Finding]:
     else:
         return
     if gpus_beside_nics(case, nics):
-        effect = f"traffic to other hosts is copied through host memory{rates.through_host_memory(case.layout)}"
+        effect = f"traffic to other hosts is copied through host memory{case.rates.through_host_memory()}"
         yield _turned_off(process, name, "GPUDirect RDMA", effect)
 
 
@@ -63,7 +62,7 @@ def gpu_links_off(case: Case, process: ProcessSetup) -> Iterator[Finding]:
     """Warn of P2P that is off where GPUs have links of their own. On PCIe alone, that can be faster."""
     name = _turns_p2p_off(process)
     if name and any(map(over_gpu_links, _route_kinds(case))):
-        effect = f"their traffic is copied through host memory{rates.without_peer_access(case.layout)}"
+        effect = f"their traffic is copied through host memory{case.rates.without_peer_access()}"
         yield _turned_off(process, name, "the links between its GPUs", effect)
 
 
@@ -86,7 +85,7 @@ def switch_reductions_off(case: Case, process: ProcessSetup) -> Iterator[Finding
         return
     gpus = [case.layout.gpu_by_id[gpu] for gpu in case.gpus if gpu in case.layout.switch_links]
     if sum(vendor_named(gpu.vendor).switch_reduces(gpu.arch) for gpu in gpus) > 2:
-        effect = f"the GPUs add up their data themselves{rates.without_switch_reductions(case.layout)}"
+        effect = f"the GPUs add up their data themselves{case.rates.without_switch_reductions()}"
         yield _turned_off(process, "NCCL_NVLS_ENABLE", "reductions in its switch (NVLS)", effect)
 
 

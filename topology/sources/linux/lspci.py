@@ -21,6 +21,7 @@ _TREE = re.compile(r"\[[0-9a-f]{4}:[0-9a-f]{2}\]-[-+]-|[+\\]-[0-9a-f]{2}\.[0-7]-
 _FOR_MACHINES = re.compile(r'[0-9a-f]{2}:[0-9a-f]{2}\.[0-7] "|Slot:\s+[0-9a-f:]+\.[0-7]\s+Class:')
 _VIRTUAL_FUNCTION = re.compile(r"Virtual Fun|\bVF\b")
 _STORAGE_AND_USB = re.compile(r"memory controller|SATA|USB controller: (?:Intel|Renesas|ASMedia)")
+_DOES_ROCE = re.compile(r"ConnectX|BlueField")
 _MOST_BRIDGES_ABOVE = 64
 _Device = TypeVar("_Device", bound=DeviceFacts)
 
@@ -39,12 +40,14 @@ def read_lspci(text: Text) -> Iterator[Facts]:
         if kind.is_gpu:
             facts.gpus.append(bus.describe(_gpu(function), function))
         elif pci.is_nic(kind.pci_class):
-            network = pci.network(kind.pci_class, kind.like)
+            network = pci.network(kind.pci_class, kind.like) or ("roce" if _DOES_ROCE.search(kind.name) else None)
             facts.nics.append(bus.describe(NicFacts(network=network, rdma=True if network else None), function))
         elif pci.is_other_accelerator(kind.pci_class, kind.vendor, kind.like):
             facts.other_accelerators[function.address] = kind.pci_id or "unknown"
     if acs := access_control(functions):
         facts.setup["acs"] = acs
+        facts.setup["ats"] = tuple(sorted(function.address for function in functions if function.has_ats))
+        facts.buses_below = {function.address: function.buses_below for function in functions if function.buses_below}
     if any(function.is_bridge and pci.is_emulated(function.kind.like) for function in functions):
         facts.host["virtual_machine"] = True
     yield facts

@@ -29,7 +29,7 @@ _FUNCTION = re.compile(
 _NEXT_COMMAND = re.compile(r"(?:^|[$#%>]|sudo)\s*lspci\s")
 _SPEED = re.compile(r"Speed ([0-9.]{1,5})GT/s")
 _WIDTH = re.compile(r"Width x(1|2|4|8|12|16|32)\b")
-_SECONDARY_BUS = re.compile(r"secondary=([0-9a-f]{2})")
+_BUSES_BELOW = re.compile(r"secondary=([0-9a-f]{2})(?:, subordinate=([0-9a-f]{2}))?")
 _PORT_TYPE = re.compile(r"Express (?:\(v[0-9]\) )?(Root|Upstream|Downstream) Port")
 _REDIRECTS = re.compile(r"ReqRedir([+-])\s+CmpltRedir([+-])")
 
@@ -63,8 +63,21 @@ class Function:
     @property
     def bus_below(self) -> str | None:
         """The bus that a bridge leads to."""
-        secondary = _SECONDARY_BUS.search(self._first("Bus"))
-        return f"{self.bus[:-2]}{secondary[1]}" if secondary and self.is_bridge else None
+        return self.buses_below[0] if self.buses_below else None
+
+    @property
+    def buses_below(self) -> tuple[str, str] | None:
+        """The first and the last of all buses below a bridge."""
+        found = _BUSES_BELOW.search(self._first("Bus"))
+        if not found or not self.is_bridge:
+            return None
+        domain = self.bus[:-2]
+        return domain + found[1], domain + (found[2] or found[1])
+
+    @property
+    def has_ats(self) -> bool:
+        """Whether it has its addresses translated beforehand."""
+        return "Enable+" in self._first("ATSCtl")
 
     @property
     def port_type(self) -> str | None:

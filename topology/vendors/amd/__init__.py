@@ -9,7 +9,7 @@ from topology.vendors.vendor import Partitions, Sources, Vendor, deferred
 
 # Each of the tools has its own name for a product, and some give partitions their own ids.
 _SOURCES = Sources(
-    by_trust=("kfd", "amd-smi xgmi", "amd-smi", "rocminfo", "rocm-smi"),
+    by_trust=("kfd", "amd-smi xgmi", "amd-smi", "rocminfo", "amd-smi table", "rocm-smi"),
     first_for={
         # On an APU the SMI tools give only the BIOS's carve-out.
         "memory_bytes": ("kfd", "rocminfo"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from topology.sources import pci, values
 from topology.sources.dialects import HwlocDialect, MatrixCell, NcclDialect, ReportDialect
 from topology.sources.facts import GpuFacts, Pair
-from topology.vendors.amd import amd_smi, fields, rocm_smi, rocminfo
+from topology.vendors.amd import amd_smi, fields, overview, rocm_smi, rocminfo
 from topology.vendors.amd.links import XGMI
 from topology.vendors.amd.rccl_log import RCCL_LOG
 from topology.vendors.reading import Readers
@@ -19,6 +19,7 @@ _OWN_LINES = {
     "rocminfo": r"^\s*(?:[*=]{3}|[A-Z][^:]{1,40}:|[xyz]\s+[0-9]|(?:Agent|Pool|ISA) |HSA |ROCk )",
     "rocm-smi": r"^\s*(?:===|GPU|Device|\(DID|AMD |Format:|Driver version)|Mhz|Not supported on",
     "amd-smi": _AMD_SMI_LINES,
+    "amd-smi table": overview.OWN_LINES,
     "amd-smi xgmi": _AMD_SMI_LINES,
 }
 
@@ -26,7 +27,7 @@ _OWN_LINES = {
 def readers() -> Readers:
     """AMD's readers."""
     return Readers(
-        tools=(rocminfo.read_rocminfo, rocm_smi.read_rocm_smi, amd_smi.read_amd_smi),
+        tools=(rocminfo.read_rocminfo, rocm_smi.read_rocm_smi, amd_smi.read_amd_smi, overview.read_overviews),
         own_lines=_OWN_LINES,
         hwloc=HwlocDialect(
             backends=("rsmi",),

@@ -23,6 +23,7 @@ _SOURCES = Sources(
         "nvidia-smi table",
         "nvidia-smi topo",
         "nvidia-smi topo -p2p",
+        "p2pBandwidthLatencyTest",
     ),
     first_for={
         "pcie_gen": ("nvml", "nvidia-smi -q", "nvidia-smi --query-gpu"),

@@ -41,7 +41,7 @@ def _nvbandwidth(text: Text) -> CopyLog:
     for line in text.lines:
         if found := _NVBANDWIDTH_GPU.fullmatch(line.text):
             number, model, *address = found.groups()
-            _list_gpu(log, text, line, int(number), LoggedGpu(model, _pci(*address) if all(address) else None))
+            _list_gpu(log.gpus, text, line, int(number), LoggedGpu(model, _pci(*address) if all(address) else None))
     tests: dict[str, list[list[Line]]] = {}
     for lines in text.sections(_NVBANDWIDTH_TEST):
         tests.setdefault(lines[0].text.split()[1].rstrip("."), []).append(lines)
@@ -61,12 +61,18 @@ def _nvbandwidth(text: Text) -> CopyLog:
     return log
 
 
-def _p2p_test(text: Text) -> CopyLog:
-    log = CopyLog("p2pBandwidthLatencyTest", text.origin)
+def p2p_test_gpus(text: Text) -> dict[int, LoggedGpu]:
+    """The GPUs at the head of p2pBandwidthLatencyTest's output, by CUDA's numbers."""
+    gpus: dict[int, LoggedGpu] = {}
     for line in text.lines:
         if found := _P2P_GPU.fullmatch(line.text):
             number, model, bus, device, domain = found.groups()
-            _list_gpu(log, text, line, int(number), LoggedGpu(model, _pci(domain, bus, device)))
+            _list_gpu(gpus, text, line, int(number), LoggedGpu(model, _pci(domain, bus, device)))
+    return gpus
+
+
+def _p2p_test(text: Text) -> CopyLog:
+    log = CopyLog("p2pBandwidthLatencyTest", text.origin, gpus=p2p_test_gpus(text))
     sections = [lines for lines in text.sections(_P2P_TITLE) if "Reads" not in lines[0].text]
 
     def matrix(title: str) -> _Matrix:
@@ -86,8 +92,8 @@ def _pci(domain: str, bus: str, device: str) -> str:
     return f"{int(domain, 16):04x}:{int(bus, 16):02x}:{int(device, 16):02x}.0"
 
 
-def _list_gpu(log: CopyLog, text: Text, line: Line, number: int, gpu: LoggedGpu) -> None:
-    if log.gpus.setdefault(number, gpu) != gpu:
+def _list_gpu(gpus: dict[int, LoggedGpu], text: Text, line: Line, number: int, gpu: LoggedGpu) -> None:
+    if gpus.setdefault(number, gpu) != gpu:
         raise text.error(line, f"device {number} is listed twice; give each run in a file of its own")
 
 

@@ -8,7 +8,7 @@ from topology.sources import values
 from topology.sources.dialects import SWITCH, HwlocDialect, MatrixCell, NcclDialect, ReportDialect
 from topology.sources.facts import GpuFacts, Pair
 from topology.sources.text import Text
-from topology.vendors.nvidia import failures, listing, matrix, overview, query_csv, query_log, query_xml
+from topology.vendors.nvidia import failures, listing, matrix, overview, peer_access, query_csv, query_log, query_xml
 from topology.vendors.nvidia.links import C2C, NVLINK
 from topology.vendors.nvidia.nccl_log import NCCL_LOG
 from topology.vendors.reading import Readers
@@ -25,6 +25,8 @@ _OWN_LINES = {
     "nvidia-smi -L": _LISTED,
     "nvidia-smi nvlink": _LISTED,
     "nvidia-smi topo": r"PIX|PXB|PHB|NODE|SYS|SOC|NV[0-9#]|Affinity|Legend:|= Self|^\s*NIC[0-9]+:",
+    "nvidia-smi topo -p2p": peer_access.MATRIX_LINES,
+    "p2pBandwidthLatencyTest": peer_access.TEST_LINES,
     "nvidia-smi -q": r"\s: |^\s*<|NVSMI LOG|^\s*[A-Z][A-Za-z0-9 ]+$",
     "nvidia-smi --query-gpu": r"NVIDIA|Tesla|GeForce|Quadro|GPU-|MiB|^\W*[0-9][\w.:]*\W*[,;\t]",
     "nvidia-smi table": r"NVIDIA-SMI|MiB|N/A|ERR!|Persistence-M|Usage|M\.$|abled$|[Pp]rocess|MIG|PID|ECC|:00\.0",
@@ -41,6 +43,8 @@ def readers() -> Readers:
             query_log.read_text_logs,
             query_csv.read_csv,
             overview.read_overviews,
+            peer_access.read_peer_access,
+            peer_access.read_p2p_test,
             failures.read_failures,
         ),
         why_unread=_why_unread,

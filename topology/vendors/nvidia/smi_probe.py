@@ -1,6 +1,7 @@
 """Asking nvidia-smi about a machine's GPUs, in at most four runs. This is the fallback where NVML does not start."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from topology.model.errors import TopologyError
 from topology.sources.facts import Facts, driver_failure
@@ -39,7 +40,7 @@ def _last_run(from_log: list[Facts]) -> tuple[str, _Reader]:
         gpus += facts.gpus
     if not gpus or any(gpu.partitions for gpu in gpus):
         return "-L", listing.read_listings
-    return "topo -p2p r", peer_access.read_peer_access
+    return "topo -p2p r", partial(peer_access.read_peer_access, mode="r")
 
 
 def _parse(result: CommandResult | None, options: str, reader: _Reader) -> list[Facts]:
