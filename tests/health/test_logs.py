@@ -25,7 +25,7 @@ def log_of(host, number=0, hosts=2, nics=ALL_NICS, via="IB/{nic}/GDRDMA", inside
             f"NCCL version {options.get('version', '2.26.2')}+cuda12.4",
             *options.get("more", ()),
             f"NET/IB : Using {listed} [RO]; OOB eth0:192.0.2.1<0>",
-            f"comm 0x1 rank {rank} nranks {8 * hosts} cudaDev {gpu} nvmlDev {gpu} busId {bus}000 commId 0x7 - Init START",
+            f"comm 0x1 rank {rank} nranks {8 * hosts} cudaDev {gpu} nvmlDev {gpu} busId {bus}000 commId 0x7 - Init",
             f"comm 0x1 rank {rank} nRanks {8 * hosts} nNodes {hosts} localRanks 8 localRank {gpu} MNNVL 0",
             f"8 coll channels, 0 collnet channels, {options.get('nvls', 16)} nvls channels, 8 p2p channels",
             f"Channel 00/0 : {rank}[{gpu}] -> {rank ^ 1}[{gpu ^ 1}] via {inside}",

@@ -210,7 +210,7 @@ def test_limits(answers, expected):
 def test_limits_do_not_matter_without_rdma_or_with_one_gpu():
     lone = A100.but(gpus=1, wiring="pcie")
     tree = sound(lone)
-    tree.links = {name: target for name, target in tree.links.items() if "infiniband" not in name}
+    tree.links = {name: target for name, target in tree.links.items() if "14:00.0" not in target}
     assert rules(probed(tree, lone, memlock="64", shm="65536")) == []
 
 

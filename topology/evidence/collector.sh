@@ -4,6 +4,8 @@
 #
 #   ssh HOST sh <collector.sh >HOST.txt
 #   sh -s ROOT <collector.sh              takes /sys, /proc and the rest from below ROOT
+#
+# shellcheck disable=SC2317,SC3045 # `run` calls functions by name; dash, bash and BusyBox all have `ulimit -l`
 
 # limited SECONDS COMMAND...: its output, and then "@exit STATUS" or "@exit hung".
 # A process that is stuck in a driver survives SIGKILL. So nothing waits for it, and it holds only a pipe of our own.

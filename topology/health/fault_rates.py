@@ -1,6 +1,6 @@
 """What a fault costs: the predicted rate of a large all-reduce with it and without it.
 
-A job stands in as its GPUs on one such host, or on two where the fault is on the way between hosts. The fault is a
+A job stands in as its GPUs on one such host, or on four where the fault is on the way between hosts. The fault is a
 changed copy of the host's layout, so that the figures are the cost model's own.
 """
 
@@ -21,6 +21,7 @@ from topology.routing.nics import NicChoice
 _SIZE_BYTES = 1 << 30
 SMALLEST_LOSS = 0.05
 """Less is within the model's error."""
+_SOME_HOSTS = 4  # on two, a tree crosses the network only once, and hides a slow one
 _FAR_BRIDGE = "a bridge above "
 
 
@@ -35,15 +36,15 @@ class FaultRates(NamedTuple):
 
     def over_sockets(self, interfaces: Collection[str] = ()) -> str:
         """With TCP in place of RDMA: through these interfaces if the layout has them, and otherwise through any."""
-        return self._once(("sockets", frozenset(interfaces)), 2, partial(_over_tcp, interfaces=interfaces))
+        return self._once(("sockets", frozenset(interfaces)), _SOME_HOSTS, partial(_over_tcp, interfaces=interfaces))
 
     def through_host_memory(self) -> str:
         """With copies through host memory between GPUs and NICs."""
-        return self._once("far NICs", 2, _with_far_nics)
+        return self._once("far NICs", _SOME_HOSTS, _with_far_nics)
 
     def with_only(self, nics: Collection[str]) -> str:
         """With only these NICs."""
-        return self._once(("NICs", frozenset(nics)), 2, partial(_with_only, nics=nics))
+        return self._once(("NICs", frozenset(nics)), _SOME_HOSTS, partial(_with_only, nics=nics))
 
     def without_peer_access(self) -> str:
         """With copies through host memory between GPUs."""
@@ -113,7 +114,7 @@ def _without_peer_access(layout: Layout) -> Layout:
 def _clause(hosts: int, faulty_gbyte_s: float | None, sound_gbyte_s: float | None) -> str:
     if not faulty_gbyte_s or not sound_gbyte_s or faulty_gbyte_s > sound_gbyte_s * (1 - SMALLEST_LOSS):
         return ""
-    where = "in this host" if hosts == 1 else "on two such hosts"
+    where = "in this host" if hosts == 1 else f"on {hosts} such hosts"
     return f": an all-reduce {where} gets about {_rounded(faulty_gbyte_s)} GB/s in place of {_rounded(sound_gbyte_s)}"
 
 

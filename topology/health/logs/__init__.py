@@ -67,7 +67,7 @@ def check_log(path: FilePath, t: Topology | None = None) -> list[Finding]:
     Example:
         >>> import topology
         >>> [(finding.rule, finding.host) for finding in topology.check_log("examples/nccl.log")]
-        [('nccl-no-gdr', 'node2')]
+        [('nccl-no-gdr', 'node1')]
     """
     if not isinstance(path, str | os.PathLike):
         raise TopologyError(f"{path!r} is not the path of a log")

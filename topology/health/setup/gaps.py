@@ -40,7 +40,7 @@ def setup_gaps(host: Host) -> Iterator[Gap]:
     setup = host.setup or _NOTHING_KNOWN
     if concerns.has_peers_on_pcie and not setup.acs:
         yield Gap("ACS on PCIe bridges", "run this as root, or add the output of `sudo lspci -vvv`")
-    elif concerns.has_peers_on_pcie and (unplaced := _unplaced_bridges(host.layout, setup)):
+    elif not needs_isolation(host.layout) and (unplaced := _unplaced_bridges(host.layout, setup)):
         yield Gap(f"what lies below {name_some(unplaced, most=3)}, where ACS is on", "add all of `sudo lspci -vvv`")
 
     of_kernel = []
