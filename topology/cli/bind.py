@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from topology.cli import inputs
 from topology.cluster.launchers import launch_of, local_rank_of, sight
+from topology.cluster.launchers.finding import paddle_selectors
 from topology.export.binding import Binding, binding
 from topology.host.detection import view_of
 from topology.host.visibility import LOST, runtime_of, visible_on
@@ -161,11 +162,13 @@ def _environment(found: Binding, chosen: _RankGpu, keep_visible: bool) -> dict[s
         variables.update(runtime.select_by_number(selection))
     if variables.keys().isdisjoint(runtime.selectors):
         device = device_id(found.gpu, found.partition)
+        if not runtime.selectors:
+            raise TopologyError(f"gputopo knows no variable that selects {device} alone; use --keep-visible")
         raise TopologyError(f"{device} cannot be selected without its UUID; leave the FILE out, or use --keep-visible")
     if runtime.cost_of_hiding and len(chosen.document.hosts[0].layout.gpus) > 1:
         warn(f"{runtime.cost_of_hiding}; --keep-visible avoids that, for a program that picks its GPU by local rank")
-    if "FLAGS_selected_gpus" in os.environ:
-        variables["FLAGS_selected_gpus"] = "0"  # Paddle's index into the visible GPUs
+    for name in paddle_selectors(os.environ):
+        variables[name] = "0"  # Paddle's index into the visible GPUs
     return variables
 
 

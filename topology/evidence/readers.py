@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from topology.sources import hwloc, nccl, reports
+from topology.sources import hwloc, matrix, nccl, reports
 from topology.sources.linux import tools
 from topology.sources.text import Text
 from topology.vendors import VENDORS
@@ -17,10 +17,11 @@ def _by_vendor() -> dict[str, Readers]:
 def all_readers() -> list[Reader]:
     """Every reader of saved text. Each finds its own outputs in a text, and passes over the rest."""
     readers: list[Reader] = []
-    # These three formats belong to no vendor, but each vendor describes its GPUs in them in its own way.
+    # These formats belong to no vendor, but each vendor describes its GPUs in them in its own way.
     nccl_dialects = {}
     hwloc_dialects = {}
     report_dialects = {}
+    matrix_dialects = []
     for name, own in _by_vendor().items():
         readers += own.tools
         if own.nccl:
@@ -29,7 +30,10 @@ def all_readers() -> list[Reader]:
             hwloc_dialects[name] = own.hwloc
         if own.report:
             report_dialects[name] = own.report
+        if own.matrix:
+            matrix_dialects.append(own.matrix)
     return [
+        partial(matrix.read_matrices, dialects=matrix_dialects),
         *readers,
         tools.read_lscpu,
         tools.read_ibstat,

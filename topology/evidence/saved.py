@@ -8,7 +8,7 @@ from typing import TypeVar
 from topology.evidence import machine
 from topology.evidence.collector_text import collector_outputs
 from topology.evidence.readers import all_readers, why_unread
-from topology.evidence.unread import unread_parts
+from topology.evidence.unread import unread_parts, unread_tools
 from topology.model.encoding import EncodingError
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, read_file
@@ -39,18 +39,20 @@ class Evidence:
     Attributes:
         environment: The variables that a capture or the collector recorded.
         skipped: Why each file that gave nothing did not.
+        unread: By vendor, the message about an output that shows its GPUs but is not read.
         is_known_whole: Whether it has an output of the collector, which proves that it was not cut off.
     """
 
     facts: list[Facts] = field(default_factory=list)
     environment: dict[str, str] | None = None
     skipped: list[str] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
     is_known_whole: bool = False
 
     @property
     def describes_hardware(self) -> bool:
-        """Whether it says anything of a CPU, a GPU or a NIC."""
-        return any(_describes_something(facts) for facts in self.facts)
+        """Whether it says anything of a CPU, a GPU or a NIC, and leaves out no GPUs that it is known to show."""
+        return not self._overlooked() and any(_describes_something(facts) for facts in self.facts)
 
     @property
     def problems(self) -> list[Problem]:
@@ -61,6 +63,7 @@ class Evidence:
         """Add all that another has gathered."""
         self.facts += other.facts
         self.skipped += other.skipped
+        self.unread |= other.unread
         if other.environment is not None:
             self.environment = other.environment
 
@@ -157,6 +160,7 @@ class Evidence:
             in_text = [facts for read in readers for facts in read(text)]
             found += in_text
             unread += unread_parts(text, in_text)
+            self.unread |= unread_tools(text)
             if in_text and text.host:
                 hosts.add(text.host)
         if len(hosts) > 1:
@@ -181,7 +185,14 @@ class Evidence:
         """The most telling causes that there are for having found no hardware."""
         return "; ".join(self._causes()[:_MAX_CAUSES_SHOWN])
 
+    def _overlooked(self) -> list[str]:
+        """The messages about unread outputs whose vendor's GPUs no other evidence shows."""
+        shown = {gpu.vendor for facts in self.facts if not facts.vendor_is_guessed for gpu in facts.gpus}
+        return [message for vendor, message in self.unread.items() if vendor not in shown]
+
     def _causes(self) -> list[str]:
+        if overlooked := self._overlooked():
+            return overlooked
         problems = []
         for facts in self.facts:
             for problem in facts.problems:

@@ -1,4 +1,4 @@
-"""The parts of a text that no reader knew, where other parts of it were read."""
+"""The parts of a text that no reader knew: the outputs of tools that are known but not read, and any other."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from topology.vendors import VENDORS
 _FEWEST_LINES = 3  # fewer are a prompt, a warning or a sentence
 _SHOWN_CHARS = 40
 _ANY_LINE = ""
+_MATRIX_LINES = r"PIX|PXB|PHB|NODE|SYS|Affinity|Legend:|\s= |^\s*NIC[0-9]+:"
 # For each source that belongs to no vendor, what the lines of its output have in them.
 _OWN_LINES = {
     "lscpu": r"^\s*[A-Z][^:]{1,45}:|^\s+[a-z0-9_ ]+$",
@@ -20,12 +21,27 @@ _OWN_LINES = {
 }
 
 
+def unread_tools(text: Text) -> dict[str, str]:
+    """For each vendor that has an output in this text which gputopo does not read: what to tell the user."""
+    messages = {}
+    for name, vendor in VENDORS.items():
+        for output, pattern in vendor.readers().unread.items() if vendor.readers else ():
+            if re.search(pattern, text.whole, re.MULTILINE):
+                instead = f"`{vendor.matrix_command}` or " if vendor.matrix_command else ""
+                advice = f"give the output of {instead}`lspci -nnvv`, or run `gputopo detect` on the host"
+                messages[name] = f"{text.origin}: {output} is {vendor.label}'s, and is not read; {advice}"
+    return messages
+
+
 def unread_parts(text: Text, found: Sequence[Facts]) -> Iterator[str]:
     """Say where a text has several lines in a row that are of none of the outputs that were `found` in it."""
     patterns = dict(_OWN_LINES)
     for vendor in VENDORS.values():
         if vendor.readers:
-            patterns.update(vendor.readers().own_lines)
+            readers = vendor.readers()
+            patterns.update(readers.own_lines)
+            if readers.matrix:
+                patterns.setdefault(readers.matrix.source, rf"{readers.matrix.label}|{_MATRIX_LINES}")
     # A source without a pattern, such as a bug report, may have any line.
     own = [re.compile(patterns.get(source, _ANY_LINE)) for source in {facts.source for facts in found}]
     parsed = {number for first, last in text.parsed for number in range(first, last + 1)}

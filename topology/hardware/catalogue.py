@@ -90,7 +90,7 @@ def vendor_of(model: Product) -> str | None:
 
 
 def _vendor_by_pattern(arch: str) -> str | None:
-    for vendor in known_vendors():
+    for vendor in reversed(known_vendors()):  # a later vendor's names may be a part of an earlier one's
         if vendor.architectures and re.fullmatch(vendor.architectures, arch):
             return vendor.name
     return None

@@ -81,7 +81,7 @@ class Product(Record):
         tensor_mhz: The clock behind the tensor peaks, where that differs.
         rate_class: How far its tensor cores are cut down from the architecture's.
         memory_gib: The size on its label.
-        memory_gbyte_s: Memory bandwidth.
+        memory_gbyte_s: Memory bandwidth. Like the rates below, it is left out where none is published.
         vector_tflops: By dtype, without tensor cores.
         tensor_tflops: By dtype, on tensor cores.
         pcie_gen: The generation of its PCIe link.
@@ -112,8 +112,8 @@ class Product(Record):
     tensor_mhz: Positive | None = None
     rate_class: str = "full"
     memory_gib: Positive
-    memory_gbyte_s: Positive
-    vector_tflops: dict[Dtype, Positive]
+    memory_gbyte_s: Positive | None = None
+    vector_tflops: dict[Dtype, Positive] = {}
     tensor_tflops: dict[Dtype, Positive] = {}
     pcie_gen: Count | None = None
     links: Index = 0

@@ -42,7 +42,9 @@ def down_of_unknown_role(layout: Layout) -> Iterator[Finding]:
         if nic.active is False and nic.network in networks and not nic.role and above == ["pcie_unknown"]:
             evidence = "this NIC is down, and the evidence does not show whether it is a compute NIC"
             effect = "if it is, the host's network bandwidth is lower"
-            yield Finding("warning", "nic-down", nic.id, evidence=evidence, effect=effect, advice=how_to_show_nics())
+            yield Finding(
+                "warning", "nic-down", nic.id, evidence=evidence, effect=effect, advice=how_to_show_nics(layout.vendors)
+            )
 
 
 def no_near_nic(layout: Layout) -> Iterator[Finding]:

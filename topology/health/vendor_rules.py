@@ -22,7 +22,7 @@ def _rules_for(layout: Layout) -> list[HealthRules]:
 
 def names() -> list[str]:
     """The names of all the vendors' rules."""
-    return [name for rules in _all_rules() for name in rules.names]
+    return list(dict.fromkeys(name for rules in _all_rules() for name in rules.names))
 
 
 def of_layout(layout: Layout) -> Iterator[Finding]:

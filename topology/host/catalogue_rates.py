@@ -68,7 +68,7 @@ def _as_share_of_product(gpu: Gpu, profile: GuestProfile | None) -> Gpu:
         basis="derived",
         tensor_tflops={dtype: rate / guests for dtype, rate in gpu.peaks.tensor_tflops.items()},
         vector_tflops={dtype: rate / guests for dtype, rate in gpu.peaks.vector_tflops.items()},
-        memory_gbyte_s=product.memory_gbyte_s / guests,
+        memory_gbyte_s=product.memory_gbyte_s / guests if product.memory_gbyte_s else None,
     )
     return gpu.replace(peaks=share)
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from topology.host.identity import Claims, join_gpus, join_nics
 from topology.host.lost_gpus import account_for_lost_gpus
+from topology.host.makers import settle_vendors
 from topology.host.numbering import in_order, number_gpus, warn_of_gaps
 from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
@@ -27,6 +28,7 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     `asked_drivers` is false for evidence that no process of ours collected, such as pasted text.
     """
     _check_one_host(sources)
+    settle_vendors(sources)
     whole = _host_wide_facts(sources)
 
     combined_device: dict[DeviceFacts, DeviceFacts] = {}  # for each source's device, the one that it became

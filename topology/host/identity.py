@@ -5,6 +5,7 @@ neither joins in PCI order, which nvidia-smi and AMD's SMI tools list by, and on
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ from topology.host.precedence import trust
 from topology.model.errors import TopologyError, warn
 from topology.model.host import Problem
 from topology.sources import pci
-from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, NicFacts, PcieLink
 from topology.vendors import vendor_named
 
 _HIGHEST_INDEX = 9999
@@ -144,7 +145,7 @@ def _join_listing(joined: list[Claims[GpuFacts]], listing: _Listing) -> None:
     elif _share_an_identifier(listing.gpus, candidates):
         joined.extend(_join_by_identifier(candidates, listing))
     else:
-        _join_in_pci_order(candidates, listing)
+        joined.extend(_join_in_pci_order(candidates, listing))
 
 
 def _same_gpu(a: Claims[GpuFacts], b: Claims[GpuFacts]) -> bool | None:
@@ -185,12 +186,36 @@ def _is_on_bus(gpu: Claims[GpuFacts]) -> bool:
     return any(facts.source == "sysfs" for facts, _ in gpu.accounts)
 
 
-def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) -> None:
-    if len(candidates) != len(listing.gpus):
-        counts = f"the number of GPUs ({len(candidates)} and {len(listing.gpus)})"
+def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) -> list[Claims[GpuFacts]]:
+    """Join the listing's cards to the candidates, and return the GPUs that are further tiles of those cards."""
+    cards: dict[object, list[Claims[GpuFacts]]] = {}
+    for gpu in _in_pci_order(listing.gpus):
+        _, device = gpu.accounts[0]
+        cards.setdefault(gpu if device.card is None else device.card, []).append(gpu)
+    if len(candidates) != len(cards):
+        counts = f"the number of GPUs ({len(candidates)} and {len(cards)})"
         raise _disagree(candidates[0].origin, listing.origin, counts)
-    for match, gpu in zip(_in_pci_order(candidates), _in_pci_order(listing.gpus)):
-        match.accounts += gpu.accounts
+    command = vendor_named(listing.gpus[0].get("vendor")).sources.needed_for_order
+    if command and len(candidates) > 1 and any(gpu.bus for gpu in candidates):
+        raise TopologyError(f"{listing.origin}: its GPUs are not numbered in PCI order; add the output of `{command}`")
+
+    further = []
+    for match, (first, *others) in zip(_in_pci_order(candidates), cards.values()):
+        if others:
+            _share_card(match, others)
+        match.accounts += first.accounts
+        further += others
+    return further
+
+
+def _share_card(card: Claims[GpuFacts], further_tiles: list[Claims[GpuFacts]]) -> None:
+    """Give a card's further tiles its place on the bus, behind its one link. The first tile keeps the address."""
+    for facts, device in card.accounts:
+        if device.place is not None and device.pci:
+            link = PcieLink(device.pcie_gen, device.pcie_width, device.pcie_max_gen, device.pcie_max_width)
+            device.place += (Hop(f"card@{pci.slot_of(device.pci)}", "card", device.pci, link),)
+        for tile in further_tiles:
+            tile.accounts.append((facts, replace(device, pci=None, bus=None, uuid=None)))
 
 
 def _in_pci_order(gpus: list[Claims[GpuFacts]]) -> list[Claims[GpuFacts]]:

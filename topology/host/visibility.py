@@ -15,11 +15,11 @@ __all__ = ["LOST", "runtime_of", "visible_devices", "visible_on"]
 def runtime_of(gpus: Sequence[GpuFacts | Gpu]) -> Runtime:
     """The runtime that a process uses on a host with these GPUs.
 
-    A process uses only one. With several vendors' GPUs, that of the first vendor is taken, unless they may be displays.
+    A process uses only one. With several vendors' GPUs, it is that of the most GPUs that are no displays.
     """
     present = [vendor_named(gpu.vendor).runtime for gpu in gpus]
     runtimes = [vendor.runtime for vendor in VENDORS.values() if vendor.runtime in present]
-    return min(runtimes, key=lambda runtime: runtime.may_be_a_display, default=Runtime())
+    return min(runtimes, key=lambda runtime: (runtime.may_be_a_display, -present.count(runtime)), default=Runtime())
 
 
 def visible_devices(gpus: Sequence[GpuFacts], lost: Sequence[int], environment: Mapping[str, str]) -> list[str]:

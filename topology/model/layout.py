@@ -201,11 +201,15 @@ class Layout(Record):
         return any(node.kind == "host_bridge" and not node.inferred for node in self.nodes)
 
     @cached_property
+    def vendors(self) -> frozenset[str | None]:
+        """The makers of its GPUs. None stands for those whose evidence names none."""
+        return frozenset(gpu.vendor for gpu in self.gpus)
+
+    @cached_property
     def format_version(self) -> int:
         """The first version of the document that can hold this layout."""
-        vendors = {gpu.vendor for gpu in self.gpus}
         link_kinds = {link.kind for link in self.links}
-        return max(version_needed(vendors, link_kinds), version_of_fields(self))
+        return max(version_needed(self.vendors, link_kinds), version_of_fields(self))
 
     def hides_links(self, gpus: Iterable[str]) -> bool:
         """Whether two of these GPUs could have an NVLink or xGMI link that the evidence does not show."""

@@ -33,6 +33,7 @@ class LinkType(NamedTuple):
         joins_gpus: Whether it runs between GPUs, rather than only from a GPU to its CPU.
         relays: Whether a GPU forwards other GPUs' traffic over it, without any help from software.
         switch: The switch that it can run through.
+        only_switched: Whether two GPUs that a tool shows as so linked are in truth each linked to that switch.
         counted: Whether the number of parallel links is always known. Every edge then has a `count`, and a
             route's kind ends in it, as in NV18.
         same_to_cpu: Whether a link to a CPU is one of the GPU's ordinary links, and so has their rate.
@@ -49,6 +50,7 @@ class LinkType(NamedTuple):
     joins_gpus: bool = False
     relays: bool = False
     switch: SwitchType | None = None
+    only_switched: bool = False
     counted: bool = False
     same_to_cpu: bool = False
     count_field: str | None = None
@@ -105,6 +107,6 @@ def switch_types() -> dict[str, SwitchType]:
     return {found.switch.kind: found.switch for found in link_types().values() if found.switch}
 
 
-def name_gpu_links() -> str:
-    """All kinds of link between GPUs, for a message: "NVLink or xGMI"."""
-    return " or ".join(found.label for found in gpu_link_types())
+def estimated_link(kind: str, label: str, route_kind: str, route_rank: int) -> LinkType:
+    """A link between GPUs of which no latency is published. It takes what NCCL charges a hop over NVLink."""
+    return LinkType(kind, label, latency_us=0.6, route_kind=route_kind, route_rank=route_rank, joins_gpus=True)

@@ -1,6 +1,6 @@
 """What to tell a user whose document lacks a figure or a link that a result needs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from topology.model.errors import MissingFigureError
 from topology.model.link_types import gpu_link_types
@@ -24,24 +24,48 @@ def assumption_keys() -> list[str]:
 
 def missing_figure(what: str, needs: Iterable[str]) -> MissingFigureError:
     """The error for an unknown figure. `needs` are the keys of the assumptions that would supply it."""
-    options = dict.fromkeys(f"--assume {_example(key)}" for key in needs)
-    return MissingFigureError(f"{what} is unknown; supply it with {' '.join(options)}")
+    keys = list(dict.fromkeys(needs))
+    message = f"{what} is unknown; supply it with {' '.join(f'--assume {_example(key)}' for key in keys)}"
+    if any(_vendor_of_link_rate(key) for key in keys):
+        message += ", in a site's catalogue (GPUTOPO_CATALOGUE), or by `detect --measure`"
+    return MissingFigureError(message)
+
+
+def _vendor_of_link_rate(key: str) -> VendorFacts | None:
+    for vendor in known_vendors():
+        if any(found.joins_gpus and found.assumption == key for found in vendor.link_types):
+            return vendor
+    return None
 
 
 def _example(key: str) -> str:
-    if any(key == link_type.assumption for link_type in gpu_link_types()):
-        return f"gpu=MODEL (or {key}=RATE)"
+    if vendor := _vendor_of_link_rate(key):
+        return f"gpu=MODEL (or {key}=RATE)" if vendor.rates_are_published else f"{key}=RATE"
     return f"{key}={_PLACEHOLDERS[key]}"
 
 
-def how_to_show_links() -> str:
-    """The advice for evidence that does not say how GPUs are joined."""
-    return _add_output_of(known_vendors())
+def _among(vendors: Collection[str | None]) -> list[VendorFacts]:
+    """These vendors' records. GPUs that name none are most likely of those whose figures are well known."""
+    named = [vendor for vendor in known_vendors() if vendor.name in vendors]
+    return named or [vendor for vendor in known_vendors() if vendor.rates_are_published]
 
 
-def how_to_show_nics() -> str:
+def name_gpu_links(vendors: Collection[str | None]) -> str:
+    """The links between these vendors' GPUs, for a message: "NVLink or xGMI"."""
+    labels = [vendor.gpu_link_type.label if vendor.gpu_link_type else vendor.unread_links for vendor in _among(vendors)]
+    return " or ".join(filter(None, labels)) or "links between GPUs"
+
+
+def how_to_show_links(vendors: Collection[str | None]) -> str:
+    """The advice for evidence that does not say how these vendors' GPUs are joined."""
+    with_command = [vendor for vendor in _among(vendors) if vendor.matrix_command]
+    return _add_output_of(with_command) if with_command else "`detect --measure` can time the pairs"
+
+
+def how_to_show_nics(vendors: Collection[str | None] = ()) -> str:
     """The advice for evidence that does not say which NIC is near which GPU."""
-    return _add_output_of(vendor for vendor in known_vendors() if vendor.matrix_shows_nics)
+    with_nics = [vendor for vendor in _among(vendors) if vendor.matrix_shows_nics]
+    return _add_output_of(with_nics) if with_nics else "add the output of `lspci -nnvv`"
 
 
 def _add_output_of(vendors: Iterable[VendorFacts]) -> str:

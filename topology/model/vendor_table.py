@@ -45,6 +45,8 @@ class VendorFacts:
         label: As people write it.
         format_version: The first version of the document that may hold this vendor and its link types.
         link_types: Its own links, between GPUs or from a GPU to its CPU.
+        unread_links: The name of its links between GPUs, if it has some that no reader knows.
+        rates_are_published: Whether the catalogue has the peaks and link rates of nearly all its products.
         matrix_command: The command that prints how its GPUs are joined, for advice in messages.
         matrix_shows_nics: Whether that command also shows which NIC is near which GPU.
         toolkit: The field of `Software` that holds the version of its toolkit, if there is one.
@@ -53,6 +55,9 @@ class VendorFacts:
         pci_vendor: Its PCI vendor id.
         pci_classes: The PCI classes (class and subclass) under which a device with that id is a GPU. The first is
             that of its data-centre products.
+        pci_devices: For a maker of other things too, how the device ids of its GPUs start, in hex.
+        pci_bridges: For such a maker, how the ids start of the PCIe switches that are part of its GPUs.
+        models: A pattern for its models' names, which gives it away in an output that another vendor's tool shaped.
         architectures: A pattern that matches the whole name of each of its architectures, future ones included.
         name_prefixes: Words in front of a product's name that do not tell it from others, in lower case.
         halved_tensor_rates: Product lines whose tensor cores run some dtypes at half the architecture's rate. A key
@@ -64,6 +69,8 @@ class VendorFacts:
     label: str
     format_version: int = 2
     link_types: "tuple[LinkType, ...]" = ()
+    unread_links: str | None = None
+    rates_are_published: bool = False
     matrix_command: str | None = None
     matrix_shows_nics: bool = False
     toolkit: Toolkit | None = None
@@ -71,6 +78,9 @@ class VendorFacts:
     identifiers: Identifiers = field(default_factory=Identifiers)
     pci_vendor: int | None = None
     pci_classes: tuple[int, ...] = ()
+    pci_devices: tuple[str, ...] | None = None
+    pci_bridges: tuple[str, ...] = ()
+    models: str | None = None
     architectures: str | None = None
     name_prefixes: tuple[str, ...] = ()
     halved_tensor_rates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

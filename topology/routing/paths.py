@@ -1,7 +1,7 @@
 """The route between any two devices: each host's own routes, composed with the fabric."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from topology.model.document import Topology, rank_index
@@ -9,9 +9,9 @@ from topology.model.errors import MissingFigureError, TopologyError, warn
 from topology.model.graph import domain_node, switch_node
 from topology.model.host import Host
 from topology.model.layout import Layout, Link
-from topology.model.link_types import NET, PCIE, SWITCH_HOP_US, name_gpu_links
+from topology.model.link_types import NET, PCIE, SWITCH_HOP_US
 from topology.model.names import name_some
-from topology.model.remedies import how_to_show_links, missing_figure
+from topology.model.remedies import how_to_show_links, missing_figure, name_gpu_links
 from topology.routing.host_routes import Routes, needs_of
 from topology.routing.measured import MeasuredLinks, in_series
 from topology.routing.network import Network, choose_nics
@@ -129,7 +129,7 @@ def require_bandwidth(found: Path, a: object, b: object) -> float:
         raise missing_figure(f"the bandwidth between {a} and {b}", found.needs)
     if found.kind == "NET":
         raise no_way_in_fabric(a, b)
-    raise no_known_route(a, b)
+    raise no_known_route(a, b, a.host.layout.vendors if isinstance(a, Place) else ())
 
 
 def no_way_in_fabric(a: object, b: object) -> MissingFigureError:
@@ -137,15 +137,16 @@ def no_way_in_fabric(a: object, b: object) -> MissingFigureError:
     return MissingFigureError(f"the fabric shows no way between {a} and {b}; give one that has both, or none")
 
 
-def no_known_route(a: object, b: object) -> MissingFigureError:
+def no_known_route(a: object, b: object, vendors: Collection[str | None] = ()) -> MissingFigureError:
     """The error for two devices whose links the evidence does not show."""
-    return MissingFigureError(f"nothing says how {a} and {b} are joined; {how_to_show_links()}")
+    return MissingFigureError(f"nothing says how {a} and {b} are joined; {how_to_show_links(vendors)}")
 
 
 def warn_of_hidden_links(layout: Layout, gpus: Iterable[str]) -> None:
     """Warn if these GPUs could have links of their own that the evidence does not show."""
     if layout.hides_links(gpus):
-        warn(f"the evidence does not show {name_gpu_links()}, so PCIe alone is used; {how_to_show_links()}")
+        links, advice = name_gpu_links(layout.vendors), how_to_show_links(layout.vendors)
+        warn(f"the evidence does not show {links}, so PCIe alone is used; {advice}")
 
 
 def path_in_domain(ours: Link, theirs: Link) -> Path | None:

@@ -20,7 +20,7 @@ def link_type_of_route(kind: str | None) -> LinkType | None:
     if kind is None or kind in _BEYOND_VENDOR_LINKS:
         return None
     for found in vendor_link_types():
-        if kind == found.route_kind:
+        if kind == found.route_kind and not found.counted:
             return found
         if found.counted and found.route_kind and kind.startswith(found.route_kind):
             count = kind.removeprefix(found.route_kind)

@@ -70,3 +70,27 @@ class ReportDialect(NamedTuple):
     tool: str
     version_keys: Mapping[str, tuple[str, ...]]
     first_gpu_only: tuple[str, str] | None = None
+
+
+class MatrixDialect(NamedTuple):
+    """A vendor's words in the square table of distances that `nvidia-smi topo -m` made usual.
+
+    Attributes:
+        vendor: Whose GPUs it shows.
+        source: The command that prints it. Its first word is the tool whose numbers the GPUs have.
+        label: A pattern for a GPU's label. It has one number, or two for a card and its tile.
+        links: For each cell that names a link between GPUs, the kind of its `Pair`. "NV#" stands for NV1, NV2, ...
+        distances: Its own cells for PCIe distances, with nvidia-smi's for each. None says nothing of PCIe.
+        marks: A pattern for what gives the tool away in a text, where no cell or legend does.
+        diagonal: The cell between a device and itself.
+        is_default: Whether a matrix that nothing else claims is taken as this one.
+    """
+
+    vendor: str
+    source: str
+    label: str = "GPU[0-9]{1,4}"
+    links: Mapping[str, str] = {}
+    distances: Mapping[str, str | None] = {}
+    marks: str | None = None
+    diagonal: str = "X"
+    is_default: bool = False

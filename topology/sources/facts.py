@@ -72,6 +72,7 @@ class GpuFacts(DeviceFacts):
     Attributes:
         index: The tool's number for it, which means something only among outputs of the same tool.
         bus: Its PCI address without the domain, from tools that leave that out.
+        card: The tool's number for its card, where that has several GPUs behind one PCI address.
         cores: Its fp32 lanes in all, from which the SMs follow.
         active_links: How many of its vendor's links between GPUs are up.
         down_links: How many of them are down.
@@ -89,6 +90,7 @@ class GpuFacts(DeviceFacts):
 
     index: int | None = None
     bus: str | None = None
+    card: int | None = None
     uuid: str | None = None
     vendor: str | None = None
     model: str | None = None
@@ -194,6 +196,7 @@ class Facts:
         tool: The tool whose GPU indices it uses, where that is not the first word of `source`.
         shows_best_links: Whether it is a matrix with one cell for each pair, in which a link between GPUs hides
             their PCIe distance.
+        vendor_is_guessed: Whether several vendors' tools could have printed it, so that other sources know better.
     """
 
     source: str
@@ -212,6 +215,7 @@ class Facts:
     lists_all: bool = True
     tool: str | None = None
     shows_best_links: bool = False
+    vendor_is_guessed: bool = False
 
 
 def driver_failure(vendor_label: str, message: str) -> Facts:

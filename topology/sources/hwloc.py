@@ -176,7 +176,7 @@ class _Reader:
         vendor = pci.gpu_vendor(pci_type.vendor)
         backends = self._gpu_backends(vendor, os_devices)
         port = _port(element)
-        if pci.is_gpu(pci_type.pci_class, pci_type.vendor) or backends:
+        if pci.is_gpu(pci_type.pci_class, pci_type.vendor, pci_type.pci_id) or backends:
             for gpu in self._gpus(port.address, vendor, backends):
                 self._place(gpu, pci_type, port, position)
                 self._finish_gpu(gpu, position)

@@ -77,7 +77,7 @@ class _Reader:
             above = (Hop(host_bridge, "host_bridge"),)
 
         devices: list[DeviceFacts] = []
-        if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor):
+        if element.find("gpu") is not None or pci.is_gpu(pci_class, vendor, pci_id):
             devices.append(self._gpu(element.find("gpu"), vendor))
         elif element.find("nic") is not None or pci.is_nic(pci_class) or element.get("label"):
             nics = _nics(element, pci.network(pci_class, pci_id))
@@ -109,7 +109,7 @@ class _Reader:
             return gpu
         self._gpu_elements[gpu] = element
         for name, dialect in self._dialects.items():
-            if dialect.describe(gpu, element):
+            if gpu.vendor in (None, name) and dialect.describe(gpu, element):
                 gpu.vendor = name
                 break
         return gpu

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from topology.hardware.links import pcie_generation
 from topology.model.devices import Network
-from topology.model.vendor_table import known_vendors
+from topology.model.vendor_table import VendorFacts, known_vendors
 from topology.sources import values
 from topology.sources.facts import DeviceFacts, Hop, PcieLink
 
@@ -28,12 +28,8 @@ _INFINIBAND = 0x0207
 _FABRIC = 0x0208
 _OLD_INFINIBAND = 0x0C06
 
-_INTEL = 0x8086  # whose QuickAssist co-processors, in most Xeons, only encrypt and compress
 # Makers of screens for a console: ASPEED, Matrox, QEMU, virtio, Red Hat, VMware and Hyper-V.
 _MAKERS_OF_CONSOLES = (0x1A03, 0x102B, 0x1234, 0x1AF4, 0x1B36, 0x15AD, 0x1414)
-_INTEL_DATA_CENTRE_GPUS = ("8086:0bd", "8086:0b6", "8086:56c")  # Max and Flex; its other displays are integrated
-_KUNPENG_ENGINES = "19e5:a2"  # how the ids start of the engines that compress in Huawei's CPUs
-_NEURON_IDS = ("1d0f:7064", "1d0f:7164", "1d0f:7264", "1d0f:7364")  # AWS's Inferentia and Trainium
 _TPU_IDS = ("1ae0:0027", "1ae0:005e", "1ae0:0062", "1ae0:0063", "1ae0:006f")  # Google's, as JAX lists them
 # How the "vendor:device" id of a NIC starts.
 _EFA_ID = "1d0f:efa"
@@ -60,8 +56,9 @@ class Port(NamedTuple):
     @property
     def is_inside_a_gpu(self) -> bool:
         """Some GPUs have a switch of their own, whose uplink is the slot's link and idles with the GPU."""
-        vendor, _, _ = (self.pci_id or "").partition(":")
-        return gpu_vendor(values.hexadecimal(vendor)) is not None
+        vendor, _, device = (self.pci_id or "").partition(":")
+        maker = _maker(values.hexadecimal(vendor))
+        return maker is not None and (maker.pci_devices is None or device.startswith(maker.pci_bridges))
 
 
 def is_emulated(pci_id: str | None) -> bool:
@@ -103,36 +100,41 @@ def generation(speed: object) -> int | None:
     return pcie_generation(values.number(speed))
 
 
-def gpu_vendor(pci_vendor: int | None) -> str | None:
-    """The name of the maker of GPUs that has this PCI vendor id."""
+def _maker(pci_vendor: int | None) -> VendorFacts | None:
     for vendor in known_vendors():
         if pci_vendor is not None and vendor.pci_vendor == pci_vendor:
-            return vendor.name
+            return vendor
     return None
 
 
-def is_gpu(pci_class: int | None, pci_vendor: int | None) -> bool:
-    """Whether a device of this class and vendor id is a GPU. Management displays are VGA devices too."""
+def gpu_vendor(pci_vendor: int | None) -> str | None:
+    """The name of the maker of GPUs that has this PCI vendor id."""
+    maker = _maker(pci_vendor)
+    return maker.name if maker else None
+
+
+def is_gpu(pci_class: int | None, pci_vendor: int | None, pci_id: str | None) -> bool:
+    """Whether a device of this class and these ids is a GPU.
+
+    Management displays are VGA devices too, and some makers' CPUs have engines of an accelerator's class.
+    """
     if pci_vendor is None:
         return pci_class in (CONTROLLER_3D, _DISPLAY)
-    makers = [vendor for vendor in known_vendors() if vendor.pci_vendor == pci_vendor]
-    return any(pci_class in maker.pci_classes for maker in makers)
+    maker = _maker(pci_vendor)
+    if maker is None or pci_class not in maker.pci_classes:
+        return False
+    _, _, device = (pci_id or "").partition(":")
+    return maker.pci_devices is None or device.startswith(maker.pci_devices)
 
 
 def is_other_accelerator(pci_class: int | None, pci_vendor: int | None, pci_id: str | None) -> bool:
     """Whether a device of a maker that no vendor's record knows says, by its class, that it is there to compute."""
-    if not pci_vendor or gpu_vendor(pci_vendor):
+    if not pci_vendor or _maker(pci_vendor):
         return False
     if pci_class in _VAGUE_CLASSES:
-        return pci_id in _NEURON_IDS or pci_id in _TPU_IDS
-    if pci_id and pci_id.startswith(_KUNPENG_ENGINES):
-        return False
-    if pci_class == _DISPLAY and pci_vendor == _INTEL:
-        return (pci_id or "").startswith(_INTEL_DATA_CENTRE_GPUS)
+        return pci_id in _TPU_IDS
     if pci_class == _DISPLAY:
         return pci_vendor not in _MAKERS_OF_CONSOLES
-    if pci_class == _COPROCESSOR:
-        return pci_vendor != _INTEL
     return pci_class in ACCELERATOR_CLASSES
 
 

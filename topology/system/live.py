@@ -117,6 +117,9 @@ class LiveSystem:
 
     def run(self, *command: str) -> CommandResult | None:
         """A command's status and output. It is None if the command cannot start; its status is None if it hangs."""
+        folders = os.get_exec_path()
+        if not any(os.access(os.path.join(folder, command[0]), os.X_OK) for folder in folders):
+            return None  # most vendors' tools are absent, and no rank should pay for a fork to learn that
         import subprocess
 
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from topology.sources.dialects import HwlocDialect, NcclDialect, ReportDialect
+from topology.sources.dialects import HwlocDialect, MatrixDialect, NcclDialect, ReportDialect
 from topology.sources.facts import Facts
 from topology.sources.text import Text
 
@@ -19,6 +19,8 @@ class Readers(NamedTuple):
         why_unread: Says why a text from one of those tools gives no facts, if it knows.
         own_lines: For each source that its tools give, a pattern that every line of that output matches. Other lines
             of the same file are then reported as unread.
+        matrix: Its words in a matrix of distances.
+        unread: Its tools' outputs that are not read: the name of each, and a pattern that gives it away.
         hwloc: Its words in hwloc's XML.
         nccl: Its words in NCCL's topology files.
         report: Its words in frameworks' environment reports.
@@ -27,6 +29,8 @@ class Readers(NamedTuple):
     tools: tuple[Reader, ...] = ()
     why_unread: Callable[[Text], str | None] | None = None
     own_lines: Mapping[str, str] = {}
+    matrix: MatrixDialect | None = None
+    unread: Mapping[str, str] = {}
     hwloc: HwlocDialect | None = None
     nccl: NcclDialect | None = None
     report: ReportDialect | None = None

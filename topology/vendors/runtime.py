@@ -113,3 +113,27 @@ class Runtime(NamedTuple):
     select_by_number: Callable[[Selection], dict[str, str]] = _no_variables
     may_be_a_display: bool = False
     cost_of_hiding: str | None = None
+
+
+def numbered_runtime(*selectors: str, may_be_a_display: bool = False) -> Runtime:
+    """A runtime that takes a list of numbers from the first of these variables that is set.
+
+    The numbers count the GPUs that the process could use at all, which in a container are not those of the host.
+    """
+
+    def visible(gpus: Sequence["GpuFacts"], lost: Sequence[int], environment: Mapping[str, str]) -> list[str]:
+        devices = all_devices(gpus, lost, environment)
+        for name in selectors:
+            if name in environment:
+                choices = [Choice(device, None) for device in devices]
+                return [choice.device for choice in select(choices, environment[name])]
+        return devices
+
+    def select_by_number(device: Selection) -> dict[str, str]:
+        if device.ordinal is None:
+            return {}
+        in_use = [name for name in selectors if name in device.environment]
+        number = device.environment[in_use[0]].split(",")[device.ordinal].strip() if in_use else str(device.ordinal)
+        return dict.fromkeys((selectors[0], *in_use), number)
+
+    return Runtime(selectors, visible, select_by_number=select_by_number, may_be_a_display=may_be_a_display)

@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from topology.vendors.wiring import Wire
 
 
-def deferred(name: str) -> Callable[..., Any]:
+def deferred(name: str, *first_arguments: object) -> Callable[..., Any]:
     """The function "module:function", imported when it is first called, since every rank pays for start-up."""
 
     module, _, function = name.partition(":")
 
     def call(*arguments: object) -> Any:
-        return getattr(import_module(module), function)(*arguments)
+        return getattr(import_module(module), function)(*first_arguments, *arguments)
 
     return call
 
@@ -46,6 +46,8 @@ class Sources(NamedTuple):
             that the evidence is of two hosts.
         number_without_gaps: Whether their indices run from 0, so that a gap deserves a warning.
         report_lost_gpus: Whether they report a GPU that is on the bus but does not answer.
+        needed_for_order: Where they do not number GPUs in PCI order, the command that gives each number's address.
+        bus_suffices: Whether its GPUs are taken as usable where only the PCI bus shows them.
     """
 
     by_trust: tuple[str, ...] = ()
@@ -53,6 +55,8 @@ class Sources(NamedTuple):
     agree_on_identity: bool = False
     number_without_gaps: bool = False
     report_lost_gpus: bool = False
+    needed_for_order: str | None = None
+    bus_suffices: bool = False
 
 
 class Share(NamedTuple):
@@ -127,6 +131,7 @@ class Vendor(VendorFacts):
         activity: Asks a machine how much one of its GPUs is in use, without opening it. None if it cannot tell.
         read_copy_log: Reads the output of its own benchmarks of copies. It returns None for any other text.
         health: Gives its health rules.
+        paddle_type: Its `DeviceType` in Paddle's cluster, which has none for the devices of plug-ins.
         sheet: The lines that `specs` adds for one of its GPUs, with units in their keys.
     """
 
@@ -146,6 +151,7 @@ class Vendor(VendorFacts):
     activity: "Callable[[System, Gpu], Activity | None] | None" = None
     read_copy_log: "Callable[[Text], CopyLog | None] | None" = None
     health: "Callable[[], HealthRules] | None" = None
+    paddle_type: str = "GPU"
     sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
 
     def __post_init__(self) -> None:

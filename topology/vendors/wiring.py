@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from topology.model.link_types import LinkType
-from topology.sources.facts import DeviceFacts, GpuFacts, Pair
+from topology.sources.facts import DeviceFacts, GpuFacts, Pair, connected_groups
 
 
 @dataclass(eq=False, repr=False)
@@ -44,9 +44,11 @@ def reported_wires(link_types: Sequence[LinkType], gpus: Sequence[GpuFacts], pai
     wires = []
     by_kind = {link_type.kind: link_type for link_type in link_types}
     for pair in pairs:
-        if pair.kind in by_kind:
+        if pair.kind in by_kind and not by_kind[pair.kind].only_switched:
             wires.append(_pair_wire(pair, by_kind[pair.kind]))
     for link_type in link_types:
+        if link_type.only_switched:
+            wires += _wires_to_switches(link_type, gpus, pairs)
         switch = GpuSwitch(inferred=False)
         for gpu in gpus:
             if link_type.switch and gpu.switch_links:
@@ -55,6 +57,16 @@ def reported_wires(link_types: Sequence[LinkType], gpus: Sequence[GpuFacts], pai
                 wires.append(counted_wire(gpu, None, link_type, gpu.cpu_links))
             if not link_type.joins_gpus and gpu.on_chip_link:
                 wires.append(Wire(gpu, None, link_type, gpu.chip_links, gpu.chip_link_gbyte_s))
+    return wires
+
+
+def _wires_to_switches(link_type: LinkType, gpus: Sequence[GpuFacts], pairs: Sequence[Pair]) -> list[Wire]:
+    """One switch for each set of GPUs that such pairs connect."""
+    wires = []
+    for group in connected_groups(gpus, (pair for pair in pairs if pair.kind == link_type.kind)):
+        if len(group) > 1:
+            switch = GpuSwitch(inferred=False)
+            wires += [Wire(gpu, switch, link_type, None, None) for gpu in group]
     return wires
 
 

@@ -170,8 +170,18 @@ def _master(seen: Sighting, environment: Environment) -> tuple[str, int] | None:
 
 def paddle_selection(seen: Sighting, environment: Environment) -> tuple[int, ...] | None:
     """The GPUs that Paddle's launcher chose for the process, as positions among the visible ones."""
-    listed = environment.get("FLAGS_selected_gpus", "") if seen.launcher.name == "paddle" else ""
+    names = paddle_selectors(environment) if seen.launcher.name == "paddle" else []
+    listed = environment[names[0]] if names else ""
     try:
         return tuple(int(entry) for entry in listed.split(",")) if listed else None
     except ValueError:
-        raise TopologyError(f"FLAGS_selected_gpus is {listed!r}, not a list of numbers") from None
+        raise TopologyError(f"{names[0]} is {listed!r}, not a list of numbers") from None
+
+
+def paddle_selectors(environment: Environment) -> list[str]:
+    """The variables in which Paddle's launcher has named a process's devices: FLAGS_selected_npus and the like.
+
+    Images for other devices often set the one for GPUs too, so that comes last.
+    """
+    names = [name for name in environment if name.startswith("FLAGS_selected_") and name != "FLAGS_selected_cpus"]
+    return sorted(names, key=lambda name: (name == "FLAGS_selected_gpus", name))

@@ -175,9 +175,11 @@ class IntraNodeModel:
         return _PeerLoads(medium, ring, spread, to_next)
 
     def _share_a_switch(self, gpus: Sequence[str]) -> bool:
-        """Whether these are different GPUs that are all linked to one switch."""
+        """Whether these are different GPUs that are all linked to one switch, and not to each other as two dies are."""
         links = self._layout.switch_links
         if len(set(gpus)) < len(gpus) or any(gpu not in links for gpu in gpus):
+            return False
+        if len(gpus) > 1 and self._direct_links and len(self._meshes(gpus)) == 1:
             return False
         return len({links[gpu].b for gpu in gpus}) == 1
 
@@ -246,7 +248,7 @@ class IntraNodeModel:
         """Where the links do not relay by themselves, only a member of the group can pass data on."""
         route = self._routes.between(a, b)
         if route.kind is None:
-            raise no_known_route(a, b)
+            raise no_known_route(a, b, self._layout.vendors)
         if over_gpu_links(route.kind):
             return route
         relayed = self._routes.between(a, b, relay=True)

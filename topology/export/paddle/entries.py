@@ -5,15 +5,19 @@ So every ordered pair is listed, and an unknown figure is an error.
 """
 
 import itertools
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from topology.cost.limits import limits_of
+from topology.cost.limits import Limits, limits_of
 from topology.export.paddle.effective import EffectiveRates
+from topology.model.devices import Gpu
 from topology.model.document import Topology
+from topology.model.errors import TopologyError, warn
 from topology.model.host import Host
 from topology.model.remedies import missing_figure
 from topology.routing.paths import Path, Paths, Place, locate, require_bandwidth
 from topology.routing.route_kinds import over_gpu_links
+from topology.vendors import vendor_named
 
 _PORT = 6170  # Paddle's usual first port; only its legacy launcher reads it
 _LEAST_LATENCY_US = 0.1  # stands for a latency of 0, as between two partitions of one GPU
@@ -23,6 +27,7 @@ _LEAST_LATENCY_US = 0.1  # stands for a latency of 0, as between two partitions 
 _TYPES = {"X": "LOC", "PIX": "PIX", "PXB": "PIB", "PHB": "PHB", "NODE": "PHB", "NET": "NET"}
 _GPU_LINK_TYPE = "NVL"  # its only name for any vendor's links between GPUs
 _OTHER_TYPE = "SYS"
+_DTYPES = {"dp_gflops": "fp64", "sp_gflops": "fp32", "hp_gflops": "fp16"}
 
 
 class PairLink(NamedTuple):
@@ -39,6 +44,33 @@ def machine_identity(host: Host) -> dict[str, Any]:
     return {"hostname": host.name, "addr": host.address or host.name, "port": _PORT}
 
 
+def _gflops(found: Limits, key: str) -> float:
+    dtype = _DTYPES[key]
+    return round(1000 * (found.best_tflops(dtype) if dtype == "fp16" else found.tflops(dtype, tensor_cores=False)), 1)
+
+
+def _as_far_as_known(gpu: Gpu, place: Place) -> tuple[int | None, dict[str, float]]:
+    """The memory and the rates of a GPU whose maker publishes few. Its links are worth exporting without them.
+
+    0 is Paddle's own figure for a rate that a file does not give, and its costs of computing then fail loudly.
+    """
+    memory_bytes = gpu.memory_bytes
+    gflops: dict[str, float] = dict.fromkeys(_DTYPES, 0)
+    if gpu.peaks:
+        found = limits_of(gpu, place.partition, str(place))
+        memory_bytes = found.memory_bytes
+        for key in _DTYPES:
+            with suppress(TopologyError):
+                gflops[key] = _gflops(found, key)
+    state = place.host.gpu_states.get(gpu.id)
+    if not gflops["hp_gflops"] and state and state.readings and state.readings.tflops:
+        gflops["hp_gflops"] = round(1000 * state.readings.tflops, 1)
+    if unknown := [_DTYPES[key] for key, rate in gflops.items() if not rate]:
+        cause = f"0 stands for the unknown {', '.join(unknown)} rates of {gpu.model or 'these GPUs'}"
+        warn(f"{cause}, so Paddle cannot cost such arithmetic; give them in a site's catalogue (GPUTOPO_CATALOGUE)")
+    return memory_bytes, gflops
+
+
 class Entries:
     """The devices and links of one document, with physical rates or with effective ones."""
 
@@ -51,18 +83,21 @@ class Entries:
         """One entry of a machine's "devices", with its memory in GiB."""
         place = self._places[rank]
         gpu = place.host.layout.gpu_by_id[place.node]
-        found = limits_of(gpu, place.partition, str(place))
-        if found.memory_bytes is None:
+        vendor = vendor_named(gpu.vendor)
+        if gpu.vendor and not vendor.rates_are_published:
+            memory_bytes, gflops = _as_far_as_known(gpu, place)
+        else:
+            found = limits_of(gpu, place.partition, str(place))
+            memory_bytes, gflops = found.memory_bytes, {key: _gflops(found, key) for key in _DTYPES}
+        if memory_bytes is None:
             raise missing_figure(f"the memory of {place}", ["gpu"])
         return {
             "global_id": rank,
             "local_id": int(gpu.id.removeprefix("gpu")),
-            "type": "GPU",
-            "model": gpu.model or gpu.product or gpu.arch,
-            "memory": round(found.memory_bytes / 2**30, 2),
-            "dp_gflops": round(1000 * found.tflops("fp64", tensor_cores=False), 1),
-            "sp_gflops": round(1000 * found.tflops("fp32", tensor_cores=False), 1),
-            "hp_gflops": round(1000 * found.best_tflops("fp16"), 1),
+            "type": vendor.paddle_type,
+            "model": gpu.model or gpu.product or gpu.arch or gpu.pci_id or vendor.label,
+            "memory": round(memory_bytes / 2**30, 2),
+            **gflops,
         }
 
     def link(self, source: int, target: int) -> PairLink:

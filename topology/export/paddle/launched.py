@@ -2,6 +2,7 @@
 
 import os
 
+from topology.cluster.launchers.finding import paddle_selectors
 from topology.host.detection import discover
 from topology.model.document import Topology, require_complete, with_hosts
 from topology.model.errors import TopologyError, warn
@@ -49,7 +50,7 @@ def _in_use(visible: list[str]) -> list[str]:
         if local_size > len(visible) > 0:
             warn(f"the launcher started {local_size} ranks here, but this one sees only {len(visible)} of their GPUs")
         return visible
-    own = os.environ.get("FLAGS_selected_gpus", "")  # noqa: SIM112
+    own = next((os.environ[name] for name in paddle_selectors(os.environ)), "")
     first = int(own) - _local_rank() if own.isascii() and own.isdigit() else 0
     first = min(max(first, 0), len(visible) - local_size)
     chosen = visible[first : first + local_size]

@@ -50,8 +50,8 @@ def machine_of(
     return {
         **machine_identity(chosen),
         **_host_figures(t, ranks),
-        "device_type": "GPU",
-        "device_type_full": _UNFIT_FOR_A_URL.sub("_", f"GPU-{devices[0]['model']}"),
+        "device_type": devices[0]["type"],
+        "device_type_full": _UNFIT_FOR_A_URL.sub("_", f"{devices[0]['type']}-{devices[0]['model']}"),
         "devices": devices,
         "links": links,
     }

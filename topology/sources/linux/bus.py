@@ -72,7 +72,7 @@ class Bus:
                 continue
             pci_vendor = self._number(address, "vendor")
             if address not in known:
-                if not pci.is_gpu(pci_class, pci_vendor):
+                if not pci.is_gpu(pci_class, pci_vendor, self.pci_id(address)):
                     continue
                 if self.physical_function(address):
                     continue  # an SR-IOV function of a GPU is not another GPU

@@ -23,6 +23,7 @@ AMD = Vendor(
     label="AMD",
     format_version=1,
     link_types=(XGMI,),
+    rates_are_published=True,
     matrix_command="rocm-smi --showtopo",
     toolkit=Toolkit("rocm", "ROCm"),
     settings=("ROCM_PATH", "ROCM_VER"),

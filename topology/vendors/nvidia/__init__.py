@@ -49,6 +49,7 @@ NVIDIA = Vendor(
     label="NVIDIA",
     format_version=1,
     link_types=(NVLINK, C2C),
+    rates_are_published=True,
     matrix_command="nvidia-smi topo -m",
     matrix_shows_nics=True,
     toolkit=Toolkit("cuda", "CUDA"),

@@ -34,7 +34,6 @@ def readers() -> Readers:
     """NVIDIA's readers."""
     return Readers(
         tools=(
-            matrix.read_matrices,
             listing.read_listings,
             query_xml.read_xml_logs,
             query_log.read_text_logs,
@@ -42,6 +41,7 @@ def readers() -> Readers:
             overview.read_overviews,
             failures.read_failures,
         ),
+        matrix=matrix.DIALECT,
         why_unread=_why_unread,
         own_lines=_OWN_LINES,
         hwloc=HwlocDialect(

@@ -1,0 +1,17 @@
+"""All that reads saved evidence of MetaX GPUs. ht-smi prints the same for the cards named Mars."""
+
+from topology.sources.dialects import MatrixDialect
+from topology.vendors.metax import METAXLINK, table
+from topology.vendors.reading import Readers
+
+
+def readers() -> Readers:
+    """MetaX's readers."""
+    matrix = MatrixDialect(
+        "metax",
+        "mx-smi topo",
+        links=dict.fromkeys(("MX", "MX#", "HT", "HT#"), METAXLINK.kind),
+        distances={"NA": None, "ETH": None},
+        marks=r"(?:MetaX|Mars) System Management|Device link type matrix|Node\s+Affinity|(?:mx|ht)-smi topo",
+    )
+    return Readers(tools=(table.read_tables,), matrix=matrix, own_lines={table.SOURCE: table.OWN_LINES})
