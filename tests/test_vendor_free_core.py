@@ -93,7 +93,8 @@ def test_the_core_imports_no_vendors_folder():
 
 def test_no_vendor_imports_another():
     for name in VENDORS:
-        others = "|".join(VENDORS.keys() - {name})
+        fork = VENDORS[name].readers().fork  # whose stack, and so whose folder, builds on its parent's
+        others = "|".join(VENDORS.keys() - {name, fork.parent if fork else name})
         for file in (PACKAGE / "vendors" / name).rglob("*.py"):
             assert not re.search(rf"vendors\.({others})", code_of(file)), file
 

@@ -1,17 +1,27 @@
 """Every reader of saved text: the vendors', and those that belong to no vendor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from topology.sources import hwloc, matrix, nccl, reports
+from topology.sources.facts import Facts
 from topology.sources.linux import tools
 from topology.sources.text import Text
 from topology.vendors import VENDORS
-from topology.vendors.reading import Reader, Readers
+from topology.vendors.reading import Fork, Reader, Readers
 
 
 def _by_vendor() -> dict[str, Readers]:
     return {name: vendor.readers() for name, vendor in VENDORS.items() if vendor.readers}
+
+
+def _read_own_tools(own: Readers, forks: Sequence[Fork], text: Text) -> Iterator[Facts]:
+    """The outputs of one vendor's tools. Where two vendors share a format, the fork's marks decide whose it is."""
+    is_a_forks = any(fork.marks.search(text.whole) for fork in forks)
+    is_its_parents = own.fork and not own.fork.marks.search(text.whole)
+    if not is_a_forks and not is_its_parents:
+        for read in own.tools:
+            yield from read(text)
 
 
 def all_readers() -> list[Reader]:
@@ -22,8 +32,10 @@ def all_readers() -> list[Reader]:
     hwloc_dialects = {}
     report_dialects = {}
     matrix_dialects = []
-    for name, own in _by_vendor().items():
-        readers += own.tools
+    by_vendor = _by_vendor()
+    for name, own in by_vendor.items():
+        forks = [other.fork for other in by_vendor.values() if other.fork and other.fork.parent == name]
+        readers.append(partial(_read_own_tools, own, forks))
         if own.nccl:
             nccl_dialects[name] = own.nccl
         if own.hwloc:

@@ -59,6 +59,11 @@ class _Listing(NamedTuple):
     def has_addresses(self) -> bool:
         return any(gpu.bus for gpu in self.gpus)
 
+    @property
+    def tells_gpus_apart(self) -> bool:
+        """Whether it says where any GPU is, so that it matters which is which."""
+        return any(facts.pairs or device.numa or device.cpus for gpu in self.gpus for facts, device in gpu.accounts)
+
 
 def join_gpus(sources: Sequence[Facts]) -> list[Claims[GpuFacts]]:
     """The claims about each GPU. Sources that cannot be of one host are refused."""
@@ -196,7 +201,7 @@ def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) ->
         counts = f"the number of GPUs ({len(candidates)} and {len(cards)})"
         raise _disagree(candidates[0].origin, listing.origin, counts)
     command = vendor_named(listing.gpus[0].get("vendor")).sources.needed_for_order
-    if command and len(candidates) > 1 and any(gpu.bus for gpu in candidates):
+    if command and len(cards) > 1 and listing.tells_gpus_apart and any(gpu.bus for gpu in candidates):
         raise TopologyError(f"{listing.origin}: its GPUs are not numbered in PCI order; add the output of `{command}`")
 
     further = []

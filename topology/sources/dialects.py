@@ -46,11 +46,13 @@ class NcclDialect(NamedTuple):
 
     Attributes:
         describe: Fills in a GPU from its `gpu` element if that is this vendor's, and says whether it was.
-        link_type: Its links, whose kind is also the name of their elements.
+        link_type: Its links.
+        element: The name of their elements, where that is not their kind.
     """
 
     describe: Callable[[GpuFacts, "Element"], bool]
     link_type: LinkType
+    element: str | None = None
 
 
 class ReportDialect(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from topology.model.devices import Network
-from topology.model.link_types import LinkType
 from topology.sources import pci, values
 from topology.sources.dialects import NcclDialect
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, NicFacts, Pair, PcieLink
@@ -114,10 +113,11 @@ class _Reader:
                 break
         return gpu
 
-    def _read_links(self, gpu: GpuFacts, element: "Element", link_type: LinkType) -> None:
+    def _read_links(self, gpu: GpuFacts, element: "Element", dialect: NcclDialect) -> None:
         """Count a GPU's links to switches and CPUs, and pair it with the GPUs that it is linked to."""
         by_address = {other.pci: other for other in self._facts.gpus}
-        for link in element.findall(link_type.kind):
+        link_type = dialect.link_type
+        for link in element.findall(dialect.element or link_type.kind):
             count = values.count(link.get("count")) or 0
             far_class = values.hexadecimal(link.get("tclass"))
             peer = by_address.get(pci.address(link.get("target")))
@@ -137,7 +137,7 @@ class _Reader:
         for gpu, element in self._gpu_elements.items():
             gpu.peers_known = True
             if dialect := self._dialects.get(gpu.vendor or ""):
-                self._read_links(gpu, element, dialect.link_type)
+                self._read_links(gpu, element, dialect)
         # A <nic> directly below a <cpu> has no PCI device. It is a bond, a VM's adapter or a container's veth, and
         # so is either another name for the real NICs or, where none is listed, the host's whole network.
         if not self._facts.nics:

@@ -5,6 +5,7 @@ from topology.vendors.ascend import ASCEND
 from topology.vendors.aws import AWS
 from topology.vendors.cambricon import CAMBRICON
 from topology.vendors.habana import HABANA
+from topology.vendors.hygon import HYGON
 from topology.vendors.iluvatar import ILUVATAR
 from topology.vendors.intel import INTEL
 from topology.vendors.kunlunxin import KUNLUNXIN
@@ -13,7 +14,7 @@ from topology.vendors.mthreads import MTHREADS
 from topology.vendors.nvidia import NVIDIA
 from topology.vendors.vendor import Vendor
 
-_ALL = (NVIDIA, AMD, ASCEND, KUNLUNXIN, METAX, ILUVATAR, MTHREADS, INTEL, CAMBRICON, HABANA, AWS)
+_ALL = (NVIDIA, AMD, ASCEND, KUNLUNXIN, HYGON, METAX, ILUVATAR, MTHREADS, INTEL, CAMBRICON, HABANA, AWS)
 VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in _ALL}
 
 # Some evidence names no vendor, as the skeletons that clouds write for NCCL do not. Its GPUs are selected by

@@ -42,7 +42,24 @@ def _address(node: dict[str, int]) -> str:
 
 def gpu_addresses(system: System) -> list[str]:
     """The PCI addresses of the GPUs that KFD shows. On the bus, some look like a mere display."""
-    return [_address(node) for node in _children(system, _NODES) if node.get("simd_count")]
+    return [_address(node) for node in _children(system, _NODES) if _maker_of(node) == "amd"]
+
+
+def _maker_of(node: dict[str, int]) -> str | None:
+    """Whose GPU a node is: forks of the driver keep its name. A CPU's node has no SIMDs, and no maker."""
+    if not node.get("simd_count"):
+        return None
+    return pci.gpu_vendor(node.get("vendor_id")) or "amd"
+
+
+def read_nodes(system: System) -> dict[int, dict[str, int]]:
+    """The properties of each node, by its number. They are empty for a node that cannot be read."""
+    return {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
+
+
+def gpus_of(system: System, nodes: dict[int, dict[str, int]], vendor: str) -> dict[int, GpuFacts]:
+    """One vendor's GPUs, without their links, by the numbers of their nodes."""
+    return {number: _gpu(system, number, node) for number, node in nodes.items() if _maker_of(node) == vendor}
 
 
 def read_kfd(system: System, origin: str) -> Facts | None:
@@ -50,13 +67,10 @@ def read_kfd(system: System, origin: str) -> Facts | None:
 
     A node outside this process's cgroup cannot be read, and is left out. Links to it are kept by its number.
     """
-    nodes = {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
+    nodes = read_nodes(system)
     if not nodes:
         return None
-    gpus = {}
-    for number, node in nodes.items():
-        if node.get("simd_count"):  # a CPU's node has none
-            gpus[number] = _gpu(system, number, node)
+    gpus = gpus_of(system, nodes, "amd")
     facts = Facts("kfd", origin, list(gpus.values()))
     reached: dict[int, set[int]] = {}
     for number, gpu in gpus.items():
@@ -81,6 +95,7 @@ def _read_links(
     facts: Facts,
 ) -> None:
     """Record a GPU's links: to its CPU, to the other `gpus`, and to the `nodes` that could not be read."""
+    gpu.peers_known = True
     loose = []
     has_peer_in_sight = False
     for link in links:
@@ -105,7 +120,7 @@ def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
     simds_per_cu = node.get("simd_per_cu", 0)
     waves_per_cu = node.get("max_waves_per_simd", 0) * simds_per_cu
     gpu = GpuFacts(
-        vendor="amd",
+        vendor=_maker_of(node),
         pci=_address(node),
         pci_id=pci.device_id(node.get("vendor_id"), node.get("device_id")),
         uuid=fields.uuid(node.get("unique_id")),
@@ -113,7 +128,6 @@ def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
         sm_count=_quotient(node.get("simd_count"), simds_per_cu),
         max_sm_mhz=node.get("max_engine_clk_fcompute") or None,
         driver_nodes=(number,),
-        peers_known=True,
     )
     if node.get("gfx_target_version"):
         gpu.arch = _gfx_name(node["gfx_target_version"])
