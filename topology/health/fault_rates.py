@@ -22,7 +22,7 @@ _SIZE_BYTES = 1 << 30
 SMALLEST_LOSS = 0.05
 """Less is within the model's error."""
 _SOME_HOSTS = 4  # on two, a tree crosses the network only once, and hides a slow one
-_FAR_BRIDGE = "a bridge above "
+_FAR_CPU = "a far CPU"
 
 
 class FaultRates(NamedTuple):
@@ -87,21 +87,19 @@ def _over_tcp(layout: Layout, interfaces: Collection[str]) -> Layout:
 
 
 def _with_far_nics(layout: Layout) -> Layout:
-    """The model copies through host memory for a NIC beyond the GPU's host bridge, so each is moved to such a place."""
+    """The model copies through host memory for a NIC on another CPU than the GPU, so all are moved to a new one."""
     choice = layout.derive(NicChoice)
-    nodes = list(layout.nodes)
-    uplinks = dict(layout.uplinks)
-    for nic in choice.working:
-        slot = layout.slot(nic)
-        if slot:
-            bridge = _FAR_BRIDGE + slot.a
-            if bridge not in uplinks:
-                nodes.append(Node(id=bridge, kind="host_bridge"))
-            uplinks[bridge] = Link(a=bridge, b=layout.ancestors(nic)[-1], kind="internal")
-            uplinks[slot.a] = slot.replace(b=bridge)
-    others = [link for link in layout.links if layout.uplinks.get(link.a) is not link]
-    nics = tuple(nic.replace(role=choice.roles[nic.id]) for nic in layout.nics)
-    return layout.replace(nics=nics, nodes=tuple(nodes), links=(*uplinks.values(), *others))
+    slots = {slot.a for slot in map(layout.slot, choice.working) if slot}
+    links = [
+        link.replace(b=_FAR_CPU) if link.a in slots and layout.uplinks[link.a] is link else link
+        for link in layout.links
+    ]
+    links += [Link(a=node.id, b=_FAR_CPU, kind="smp") for node in layout.nodes if node.kind == "cpu"]
+    return layout.replace(
+        nics=tuple(nic.replace(role=choice.roles[nic.id]) for nic in layout.nics),
+        nodes=(*layout.nodes, Node(id=_FAR_CPU, kind="cpu")),
+        links=tuple(links),
+    )
 
 
 def _without_peer_access(layout: Layout) -> Layout:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from topology.host.identity import Claims, join_gpus, join_nics
 from topology.host.lost_gpus import account_for_lost_gpus
+from topology.host.makers import settle_vendors
 from topology.host.numbering import in_order, number_gpus, warn_of_gaps
 from topology.host.pairs import combine_pairs
 from topology.host.precedence import best_values, trust
@@ -28,6 +29,8 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     `asked_drivers` is false for evidence that no process of ours collected, such as pasted text.
     """
     _check_one_host(sources)
+    settle_vendors(sources)
+    _reconcile(sources)
     whole = _host_wide_facts(sources)
 
     combined_device: dict[DeviceFacts, DeviceFacts] = {}  # for each source's device, the one that it became
@@ -51,6 +54,8 @@ def combine(sources: Sequence[Facts], asked_drivers: bool) -> Facts:
     for gpu in whole.gpus:
         if gpu.failure:
             whole.problems.append(lost_gpu(f"gpu{gpu.index}", gpu.pci, f"its readings are {gpu.failure!r}"))
+    for gpu in whole.gpus:  # a driver knows better than a table of PCI ids
+        whole.other_accelerators.pop(gpu.pci or "", None)
     _place_below_acs(whole)
     whole.pairs = combine_pairs(sources, combined_device, [*whole.gpus, *whole.nics])
     return whole
@@ -81,6 +86,13 @@ def _marks_of_host(facts: Facts) -> dict[str, object]:
         marks[f"the CPU in {facts.source}"] = facts.cpu.get("model")
         marks[f"the GPUs in {facts.source}"] = frozenset(gpu.pci for gpu in facts.gpus)
     return marks
+
+
+def _reconcile(sources: Sequence[Facts]) -> None:
+    for name, vendor in VENDORS.items():
+        own = [facts for facts in sources if any(gpu.vendor == name for gpu in facts.gpus)] if vendor.reconcile else []
+        if own and vendor.reconcile:
+            vendor.reconcile(own)
 
 
 def _host_wide_facts(sources: Sequence[Facts]) -> Facts:

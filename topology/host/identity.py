@@ -6,6 +6,7 @@ An excerpt, such as `lspci | grep`, joins last, and is left out with a warning w
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ from topology.host.precedence import trust
 from topology.model.errors import TopologyError, warn
 from topology.model.host import Problem
 from topology.sources import pci
-from topology.sources.facts import DeviceFacts, Facts, GpuFacts, NicFacts
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, NicFacts, PcieLink
 from topology.vendors import vendor_named
 
 _HIGHEST_INDEX = 9999
@@ -59,6 +60,11 @@ class _Listing(NamedTuple):
     def has_addresses(self) -> bool:
         return any(gpu.bus for gpu in self.gpus)
 
+    @property
+    def tells_gpus_apart(self) -> bool:
+        """Whether it says where any GPU is, so that it matters which is which."""
+        return any(facts.pairs or device.numa or device.cpus for gpu in self.gpus for facts, device in gpu.accounts)
+
 
 def join_gpus(sources: Sequence[Facts]) -> list[Claims[GpuFacts]]:
     """The claims about each GPU. Sources that cannot be of one host are refused."""
@@ -78,6 +84,7 @@ def join_gpus(sources: Sequence[Facts]) -> list[Claims[GpuFacts]]:
     _add_excerpts(joined, excerpts)
     for claims in joined:
         _check_agreement(claims)
+    _share_cards(joined)
     return joined
 
 
@@ -184,7 +191,7 @@ def _join_listing(joined: list[Claims[GpuFacts]], listing: _Listing) -> None:
     elif _share_an_identifier(listing.gpus, candidates):
         joined.extend(_join_by_identifier(candidates, listing))
     else:
-        _join_in_pci_order(candidates, listing)
+        joined.extend(_join_in_pci_order(candidates, listing))
 
 
 def _same_gpu(a: Claims[GpuFacts], b: Claims[GpuFacts]) -> bool | None:
@@ -225,12 +232,45 @@ def _is_on_bus(gpu: Claims[GpuFacts]) -> bool:
     return any(facts.source == "sysfs" for facts, _ in gpu.accounts)
 
 
-def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) -> None:
-    if len(candidates) != len(listing.gpus):
-        counts = f"the number of GPUs ({len(candidates)} and {len(listing.gpus)})"
+def _join_in_pci_order(candidates: list[Claims[GpuFacts]], listing: _Listing) -> list[Claims[GpuFacts]]:
+    """Join the listing's cards to the candidates, and return the GPUs that are further tiles of those cards."""
+    cards: dict[object, list[Claims[GpuFacts]]] = {}
+    for gpu in _in_pci_order(listing.gpus):
+        _, device = gpu.accounts[0]
+        cards.setdefault(gpu if device.card is None else device.card, []).append(gpu)
+    if len(candidates) != len(cards):
+        counts = f"the number of GPUs ({len(candidates)} and {len(cards)})"
         raise _disagree(candidates[0].origin, listing.origin, counts)
-    for match, gpu in zip(_in_pci_order(candidates), _in_pci_order(listing.gpus)):
-        match.accounts += gpu.accounts
+    command = vendor_named(listing.gpus[0].get("vendor")).sources.needed_for_order
+    if command and len(cards) > 1 and listing.tells_gpus_apart and any(gpu.bus for gpu in candidates):
+        raise TopologyError(f"{listing.origin}: its GPUs are not numbered in PCI order; add the output of `{command}`")
+
+    further = []
+    for match, (first, *others) in zip(_in_pci_order(candidates), cards.values()):
+        match.accounts += first.accounts
+        further += others
+    return further
+
+
+def _share_cards(gpus: list[Claims[GpuFacts]]) -> None:
+    """Find the GPUs that are tiles or chips behind one PCI function, which only the first of them is known by."""
+    cards: dict[object, list[Claims[GpuFacts]]] = {}
+    for gpu in gpus:
+        if gpu.get("card") is not None:
+            cards.setdefault((gpu.get("vendor"), gpu.get("card")), []).append(gpu)
+    for first, *others in cards.values():
+        if further := [gpu for gpu in others if not gpu.get("pci")]:
+            _share_card(first, further)
+
+
+def _share_card(card: Claims[GpuFacts], further_tiles: list[Claims[GpuFacts]]) -> None:
+    """Give a card's further tiles its place on the bus, behind its one link. The first tile keeps the address."""
+    for facts, device in card.accounts:
+        if device.place is not None and device.pci:
+            link = PcieLink(device.pcie_gen, device.pcie_width, device.pcie_max_gen, device.pcie_max_width)
+            device.place += (Hop(f"card@{pci.slot_of(device.pci)}", "card", device.pci, link),)
+        for tile in further_tiles if device.card is None else ():  # the tool that shows tiles has an account of each
+            tile.accounts.append((facts, replace(device, pci=None, bus=None, uuid=None)))
 
 
 def _in_pci_order(gpus: list[Claims[GpuFacts]]) -> list[Claims[GpuFacts]]:

@@ -100,7 +100,7 @@ class Measurement(Record):
 
     Attributes:
         tool: What took the readings: "torch", "paddle", or the benchmark's name.
-        backend: What moved the data: "nccl", "gloo", or plain "copies".
+        backend: What moved the data: "nccl" or another vendor's library, "gloo", or plain "copies".
         taken: When the run started, in UTC. A log does not say.
         versions: The versions of the tool and its backend.
         settings: The variables of NCCL and gloo that were in force.

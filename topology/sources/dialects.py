@@ -46,11 +46,13 @@ class NcclDialect(NamedTuple):
 
     Attributes:
         describe: Fills in a GPU from its `gpu` element if that is this vendor's, and says whether it was.
-        link_type: Its links, whose kind is also the name of their elements.
+        link_type: Its links.
+        element: The name of their elements, where that is not their kind.
     """
 
     describe: Callable[[GpuFacts, "Element"], bool]
     link_type: LinkType
+    element: str | None = None
 
 
 class ReportDialect(NamedTuple):
@@ -111,3 +113,27 @@ class LogDialect(NamedTuple):
     gpudirect_advice: str
     multicast_advice: str | None = None
     signs: tuple[FailureSign, ...] = ()
+
+
+class MatrixDialect(NamedTuple):
+    """A vendor's words in the square table of distances that `nvidia-smi topo -m` made usual.
+
+    Attributes:
+        vendor: Whose GPUs it shows.
+        source: The command that prints it. Its first word is the tool whose numbers the GPUs have.
+        label: A pattern for a GPU's label. It has one number, or two for a card and its tile.
+        links: For each cell that names a link between GPUs, the kind of its `Pair`. "NV#" stands for NV1, NV2, ...
+        distances: Its own cells for PCIe distances, with nvidia-smi's for each. None says nothing of PCIe.
+        marks: A pattern for what gives the tool away in a text, where no cell or legend does.
+        diagonal: The cell between a device and itself.
+        is_default: Whether a matrix that nothing else claims is taken as this one.
+    """
+
+    vendor: str
+    source: str
+    label: str = "GPU[0-9]{1,4}"
+    links: Mapping[str, str] = {}
+    distances: Mapping[str, str | None] = {}
+    marks: str | None = None
+    diagonal: str = "X"
+    is_default: bool = False

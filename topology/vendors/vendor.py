@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from topology.vendors.wiring import Wire
 
 
-def deferred(name: str) -> Callable[..., Any]:
+def deferred(name: str, *first_arguments: object) -> Callable[..., Any]:
     """The function "module:function", imported when it is first called, since every rank pays for start-up."""
 
     module, _, function = name.partition(":")
 
     def call(*arguments: object) -> Any:
-        return getattr(import_module(module), function)(*arguments)
+        return getattr(import_module(module), function)(*first_arguments, *arguments)
 
     return call
 
@@ -46,6 +46,8 @@ class Sources(NamedTuple):
             that the evidence is of two hosts.
         number_without_gaps: Whether their indices run from 0, so that a gap deserves a warning.
         report_lost_gpus: Whether they report a GPU that is on the bus but does not answer.
+        needed_for_order: Where they do not number GPUs in PCI order, the command that gives each number's address.
+        bus_suffices: Whether its GPUs are taken as usable where only the PCI bus shows them.
     """
 
     by_trust: tuple[str, ...] = ()
@@ -53,6 +55,8 @@ class Sources(NamedTuple):
     agree_on_identity: bool = False
     number_without_gaps: bool = False
     report_lost_gpus: bool = False
+    needed_for_order: str | None = None
+    bus_suffices: bool = False
 
 
 class Share(NamedTuple):
@@ -117,6 +121,7 @@ class Vendor(VendorFacts):
         wanted: Gives its rows of the collector's table: all that those four may read or run.
         topology_file: Where a virtual machine may have a file in NCCL's format that gives its real PCIe tree.
         readers: Gives its readers of saved evidence.
+        reconcile: Where its tools number different things, changes their facts so that equal indices are one GPU.
         wiring: Makes links of what the sources say of its GPUs and their pairs. Without it, the links are exactly
             those that the sources report.
         has_idle_pcie: Whether a GPU's PCIe link may be one that carries no data.
@@ -128,7 +133,9 @@ class Vendor(VendorFacts):
         switch_reduces: Whether the switch between GPUs of this architecture can add up their data (NCCL's NVLS).
         activity: Asks a machine how much one of its GPUs is in use, without opening it. None if it cannot tell.
         read_copy_log: Reads the output of its own benchmarks of copies. It returns None for any other text.
+        device_types: What "torch" and "paddle" call its GPUs, for those of the two that can drive them.
         health: Gives its health rules.
+        paddle_type: Its `DeviceType` in Paddle's cluster, which has none for the devices of plug-ins.
         sheet: The lines that `specs` adds for one of its GPUs, with units in their keys.
     """
 
@@ -140,6 +147,7 @@ class Vendor(VendorFacts):
     wanted: "Callable[[], Sequence[Wanted]] | None" = None
     topology_file: str | None = None
     readers: "Callable[[], Readers] | None" = None
+    reconcile: "Callable[[Sequence[Facts]], None] | None" = None
     wiring: "Callable[[Sequence[GpuFacts], Sequence[Pair]], list[Wire]] | None" = None
     has_idle_pcie: "Callable[[GpuFacts], bool]" = _never
     runtime: Runtime = field(default_factory=Runtime)
@@ -149,7 +157,9 @@ class Vendor(VendorFacts):
     switch_reduces: Callable[[str | None], bool] = _never
     activity: "Callable[[System, Gpu], Activity | None] | None" = None
     read_copy_log: "Callable[[Text], CopyLog | None] | None" = None
+    device_types: Mapping[str, str] = field(default_factory=dict)
     health: "Callable[[], HealthRules] | None" = None
+    paddle_type: str = "GPU"
     sheet: "Callable[[Gpu], dict[str, Any]] | None" = None
 
     def __post_init__(self) -> None:

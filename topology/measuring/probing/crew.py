@@ -33,10 +33,18 @@ class Crew:
     """
 
     def __init__(
-        self, t: Topology, tool: str, orders: Orders, workers: Sequence[Worker], on_gpus: bool, in_own_job: bool
+        self,
+        t: Topology,
+        tool: str,
+        orders: Orders,
+        workers: Sequence[Worker],
+        device_type: str | None,
+        in_own_job: bool,
     ) -> None:
         self._t = t
         self._tool = tool
+        self._device_type = device_type
+        on_gpus = device_type is not None
         self._orders = orders
         self._all = workers
         self._steps = count()
@@ -76,7 +84,7 @@ class Crew:
                 f"NCCL chose the NIC itself, so a reading may be of another than it names: {name_some(unpinned)}"
             )
         if t.ranks and not on_gpus:
-            self.notes.append(f"no GPU was timed, since this {tool} was built for CPUs alone")
+            self.notes.append(f"no GPU was timed, since this {tool} has no backend for them")
         for what, reports in (("settings", looks), ("versions", opened)):
             if odd := {workers[n].end.host: None for n in opened if reports[n][what] != getattr(self, what)}:
                 self.notes.append(f"the {what} are those of {self.ends[0].host}, and differ on {name_some(list(odd))}")
@@ -99,7 +107,7 @@ class Crew:
         replies = self._orders.try_on(
             "open",
             {
-                number: {"index": index, "variables": self._pinned.get(number, {})}
+                number: {"index": index, "variables": self._pinned.get(number, {}), "device_type": self._device_type}
                 for number, index in self._indices.items()
             },
         )
@@ -107,8 +115,8 @@ class Crew:
         for number, worker in enumerate(self._all):
             reply = replies.get(number, {})
             reason = worker.spared or looks[number]["reason"]
-            if "result" in reply and looks[number]["free_bytes"] is not None:  # Paddle cannot see other processes'
-                reply["result"]["free_bytes"] = min(reply["result"]["free_bytes"], looks[number]["free_bytes"])
+            if "result" in reply:
+                reply["result"]["free_bytes"] = self._free_bytes(worker.end, reply["result"], looks[number])
             if "error" in reply:
                 reason = f"failing to open ({reply['error']})"
             elif reply and reply["result"]["free_bytes"] < _LEAST_FREE_BYTES:
@@ -119,6 +127,12 @@ class Crew:
             if reason and gpu not in self._left_alone[reason][-1:]:
                 self._left_alone[reason].append(gpu)
         return opened
+
+    def _free_bytes(self, end: End, *reports: dict[str, Any]) -> int:
+        """The least that the library or the driver reports, since Paddle cannot see other processes. Or else half."""
+        known = [report["free_bytes"] for report in reports if report["free_bytes"] is not None]
+        memory_bytes = self._t.host(end.host).layout.gpu_by_id[end.gpu or ""].memory_bytes
+        return int(min(known, default=memory_bytes // 2 if memory_bytes else _LEAST_FREE_BYTES))
 
     def _open_cpus(self) -> dict[int, Any]:
         self._pinned = {}

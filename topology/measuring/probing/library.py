@@ -52,7 +52,7 @@ class Device(Protocol):
     """One GPU or the CPU, with the backend that suits it.
 
     Attributes:
-        backend: "nccl" or "gloo".
+        backend: "gloo", "nccl", or that of another vendor.
         unsupported: The operations that the backend lacks.
     """
 
@@ -90,13 +90,13 @@ class Device(Protocol):
 class Library(Protocol):
     """The module `with_torch` or `with_paddle`."""
 
-    def has_gpu_backend(self) -> bool:
-        """Whether it was built for GPUs. Asking touches none."""
+    def has_gpu_backend(self, device_type: str) -> bool:
+        """Whether it can run collectives on what it calls by this name, such as "npu". Asking touches no GPU."""
 
     def connect(self, address: str, port: int, serve: bool, timeout_s: float) -> Any:
         """Its own key-value store."""
 
-    def open_device(self, gpu: int | None) -> Device:
+    def open_device(self, gpu: int | None, device_type: str) -> Device:
         """The GPU at this position among the visible ones, or the CPU."""
 
 

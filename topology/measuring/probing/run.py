@@ -20,6 +20,7 @@ from topology.model.document import Topology, with_hosts
 from topology.model.host import Problem
 from topology.model.names import name_some
 from topology.model.storage import dumps
+from topology.vendors import vendor_named
 
 _PATIENCE_SHARE = 0.6  # of the time-out; the rest is for telling the other ranks who is lost
 _SNAPSHOT_SPACING = 20  # times as long as the last one took to make
@@ -105,8 +106,9 @@ class _Leader:
         self._progress = progress
         progress.doing("measuring: starting")
         self._board = Board(invitation, request.timeout_s, serve=True)
-        self._on_gpus = bool(t.ranks) and self._board.library.has_gpu_backend()
-        self._workers = planned_ends(t, self._on_gpus, request.processes)
+        device_type = vendor_named(t.gpu(0).vendor).device_types.get(invitation.library) if t.ranks else None
+        self._device_type = device_type if device_type and self._board.library.has_gpu_backend(device_type) else None
+        self._workers = planned_ends(t, bool(self._device_type), request.processes)
         self._member = Member(self._board, invitation, rank=0)
         self._status: dict[str, object] = {"step": 0, "snapshot": 0}
         self._steps = self._snapshots = 0
@@ -142,7 +144,7 @@ class _Leader:
         request, tool = self._request, self._invitation.library
         patience_s = _PATIENCE_SHARE * request.timeout_s
         orders = Orders(self._board, self._workers, self._invitation.beat_s, patience_s, self._tick)
-        crew = Crew(self._t, tool, orders, self._workers, self._on_gpus, request.in_own_job)
+        crew = Crew(self._t, tool, orders, self._workers, self._device_type, request.in_own_job)
         taken = datetime.now(timezone.utc).isoformat(timespec="seconds")
 
         def on_step() -> None:

@@ -6,6 +6,7 @@ Groups are made from a store, not by `new_group`, which every rank would have to
 import resource
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import paddle
@@ -16,12 +17,15 @@ from topology.measuring.probing.addresses import free_port_towards
 from topology.measuring.probing.library import NO_TIMEOUT_S, Store, Tensor
 
 _IDS_FOR_A_GROUP = 4  # its own, and three for `pass_on`
-_NCCL_GROUP = "ProcessGroupNCCL"  # which only a build for GPUs has
+# The backends of the devices that are built in. Only a build for the device has their class.
+_BUILT_IN = {"gpu": "NCCL", "xpu": "BKCL"}
 
 
-def has_gpu_backend() -> bool:
-    """Whether Paddle was built with NCCL, or with RCCL, which it calls by the same name."""
-    return hasattr(core, _NCCL_GROUP)
+def has_gpu_backend(device_type: str) -> bool:
+    """Whether Paddle was built for such a device, or has a plug-in for it. It calls RCCL by NCCL's name."""
+    if device_type in _BUILT_IN:
+        return hasattr(core, f"ProcessGroup{_BUILT_IN[device_type]}")
+    return device_type in (paddle.device.get_all_custom_device_type() or ())
 
 
 def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
@@ -29,12 +33,14 @@ def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
     return connect_to_paddle(address, port, serve, timeout_s)
 
 
-def open_device(gpu: int | None) -> "_Cpu":
+def open_device(gpu: int | None, device_type: str) -> "_Cpu":
     """The GPU at this position among the visible ones, or the CPU."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Paddle never closes a gloo group's sockets
-    paddle.set_device("cpu" if gpu is None else f"gpu:{gpu}")
-    return _Cpu() if gpu is None else _Gpu()
+    paddle.set_device("cpu" if gpu is None else f"{device_type}:{gpu}")
+    if gpu is None:
+        return _Cpu()
+    return _Gpu() if device_type == "gpu" else _OtherGpu(device_type)
 
 
 def _gloo_group(store: Store, group_id: int, rank: int, size: int) -> Any:
@@ -167,5 +173,33 @@ class _Gpu(_Cpu):
 
     def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
         first_id = number * _IDS_FOR_A_GROUP
-        group_type = getattr(core, _NCCL_GROUP)
+        group_type = getattr(core, f"ProcessGroup{_BUILT_IN['gpu']}")
         return _Nccl(lambda lane: group_type.create(store.raw, rank, size, first_id + lane), rank, size)
+
+
+class _OtherGpu(_Cpu):
+    """An XPU, or a plug-in's device. Not all have pinned memory, so host copies are of plain memory."""
+
+    unsupported = ()
+
+    def __init__(self, device_type: str) -> None:
+        self._device_type = device_type
+        self.backend = _BUILT_IN.get(device_type, "XCCL").lower()
+
+    def synchronize(self) -> None:
+        paddle.device.synchronize()
+
+    def buffer(self, elements: int, on_host: bool = False) -> Tensor:
+        zeros = super().buffer(elements)
+        return zeros.cpu() if on_host else zeros
+
+    def matmul_dtype(self) -> str:
+        return "fp16"
+
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
+        first_id = number * _IDS_FOR_A_GROUP
+        if self._device_type in _BUILT_IN:
+            create = partial(getattr(core, f"ProcessGroup{self.backend.upper()}").create, store.raw)
+        else:
+            create = partial(core.ProcessGroupCustom.create, store.raw, self._device_type)
+        return _Nccl(lambda lane: create(rank, size, first_id + lane), rank, size)

@@ -5,6 +5,8 @@ Groups are made from a store, not by `new_group`, which every rank would have to
 
 from collections.abc import Callable
 from datetime import timedelta
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -15,9 +17,25 @@ from topology.measuring.probing.library import NO_TIMEOUT_S, Store, Tensor
 _NO_TIMEOUT = timedelta(seconds=NO_TIMEOUT_S)
 
 
-def has_gpu_backend() -> bool:
-    """Whether torch was built with NCCL, or with RCCL, which it calls by the same name."""
-    return bool(dist.is_nccl_available())
+def has_gpu_backend(device_type: str) -> bool:
+    """Whether torch has NCCL, by which name it also calls its forks, or else a plug-in's backend for the device."""
+    if device_type == "cuda":
+        return bool(dist.is_nccl_available())
+    return _backend_of(device_type) is not None
+
+
+def _backend_of(device_type: str) -> str | None:
+    """Before 2.5, torch does not load a plug-in such as torch_npu by itself."""
+    if not hasattr(torch, device_type) and find_spec(f"torch_{device_type}"):
+        import_module(f"torch_{device_type}")
+    backends = dist.Backend.backend_capability
+    own = [name for name, devices in backends.items() if device_type in devices and "cpu" not in devices]
+    return next((name for name in own if name.upper() in dist.Backend._plugins or _built_in(name)), None)
+
+
+def _built_in(backend: str) -> Any:
+    """The class of a backend that is part of this build, as XCCL is of that for Intel's GPUs."""
+    return getattr(dist, f"ProcessGroup{backend.upper()}", None)
 
 
 def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
@@ -25,9 +43,11 @@ def connect(address: str, port: int, serve: bool, timeout_s: float) -> Any:
     return dist.TCPStore(address, port, is_master=serve, timeout=timedelta(seconds=timeout_s), wait_for_workers=False)
 
 
-def open_device(gpu: int | None) -> "_Cpu":
+def open_device(gpu: int | None, device_type: str) -> "_Cpu":
     """The GPU at this position among the visible ones, or the CPU."""
-    return _Cpu() if gpu is None else _Gpu(gpu)
+    if gpu is None:
+        return _Cpu()
+    return _Gpu(gpu) if device_type == "cuda" else _PluginGpu(gpu, device_type)
 
 
 class _Gloo:
@@ -140,3 +160,41 @@ class _Gpu(_Cpu):
     def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
         options = dist.ProcessGroupNCCL.Options()
         return _Nccl(dist.ProcessGroupNCCL(dist.PrefixStore(f"group-{number}", store.raw), rank, size, options))
+
+
+class _PluginGpu(_Cpu):
+    """Plug-ins copy the functions of `torch.cuda`, under their device's name."""
+
+    def __init__(self, index: int, device_type: str) -> None:
+        self.backend = _backend_of(device_type) or ""
+        self._module = getattr(torch, device_type)
+        self._module.set_device(index)
+        self._device = f"{device_type}:{index}"
+
+    def synchronize(self) -> None:
+        self._module.synchronize()
+
+    def free_bytes(self) -> int | None:
+        free, _ = self._module.mem_get_info()
+        return int(free)
+
+    def release(self) -> None:
+        self._module.empty_cache()
+
+    def matmul_dtype(self) -> str:
+        has_bf16 = getattr(self._module, "is_bf16_supported", None)
+        return "bf16" if has_bf16 and has_bf16() else "fp16"
+
+    def communicator(self, store: Store, number: int, rank: int, size: int) -> _Gloo:
+        """The calls are those with which `new_group` makes a plug-in's backend."""
+        own_store = dist.PrefixStore(f"group-{number}", store.raw)
+        plugin = dist.Backend._plugins.get(self.backend.upper())
+        if plugin is None:
+            return _Nccl(_built_in(self.backend)(own_store, rank, size))
+        if not plugin.extended_api:
+            return _Nccl(plugin.creator_fn(own_store, rank, size, _NO_TIMEOUT))
+        options = dist.distributed_c10d._DistributedBackendOptions()
+        options.store, options.group_rank, options.group_size = own_store, rank, size
+        options.timeout, options.group_id = _NO_TIMEOUT, f"group-{number}"
+        options.global_ranks_in_group = []  # as for a whole job
+        return _Nccl(plugin.creator_fn(options, None))

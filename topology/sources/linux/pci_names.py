@@ -24,6 +24,7 @@ _CLASSES = {
     "Display controller": 0x0380,
     "Host bridge": HOST_BRIDGE,
     "PCI bridge": PCI_BRIDGE,
+    "Communication controller": 0x0780,
     "System peripheral": 0x0880,
     "Co-processor": 0x0B40,
     "InfiniBand": 0x0C06,
@@ -31,13 +32,10 @@ _CLASSES = {
 }
 # How the name starts of each other maker that `sources/pci.py` knows by its id.
 _MAKERS = {
-    "Amazon.com": 0x1D0F,
     "ASPEED": 0x1A03,
     "Cray": 0x17DB,
     "Google": 0x1AE0,
     "Hewlett Packard Enterprise": 0x1590,
-    "Huawei": 0x19E5,
-    "Intel": 0x8086,
     "Matrox": 0x102B,
     "Mellanox": 0x15B3,
     "Microsoft": 0x1414,
@@ -48,11 +46,7 @@ _MAKERS = {
 # Words in the name of each family of devices that `sources/pci.py` knows by its ids, and the id of one member.
 _FAMILIES = {
     "Elastic Fabric Adapter": "1d0f:efa0",
-    "NeuronDevice": "1d0f:7064",
     "Cassini": "1590:0371",
-    "Ponte Vecchio": "8086:0bd5",
-    "Data Center GPU": "8086:0bd5",
-    "HiSilicon": "19e5:a250",
     "XIO3130": "104c:8232",
 }
 
@@ -92,8 +86,8 @@ class Kind(NamedTuple):
     @property
     def is_gpu(self) -> bool:
         """Whether it is a GPU of a known vendor, and not a bridge, an audio function or a console's screen."""
-        if self.pci_class != _VGA or pci.is_gpu(_VGA, self.vendor):
-            return pci.is_gpu(self.pci_class, self.vendor)
+        if self.pci_class != _VGA or pci.is_gpu(_VGA, self.vendor, self.like):
+            return pci.is_gpu(self.pci_class, self.vendor, self.like)
         patterns = [vendor.pci_display_names for vendor in known_vendors() if vendor.pci_vendor == self.vendor]
         return any(pattern and re.search(pattern, self.name) for pattern in patterns)
 
@@ -107,8 +101,13 @@ def kind_of(class_words: str, name: str) -> Kind:
     vendor = _maker(name)
     device = _DEVICE_ID.search(name)
     pci_id = f"{vendor:04x}:{device[1]}" if device and vendor != UNLISTED_MAKER else None
-    relative = next((member for words, member in _FAMILIES.items() if words in name), None)
+    relative = next((member for words, member in _families(vendor).items() if words in name), None)
     return Kind(pci_class, vendor, pci_id, pci_id or relative or f"{vendor:04x}:", name)
+
+
+def _families(pci_vendor: int) -> dict[str, str]:
+    makers = [vendor for vendor in known_vendors() if vendor.pci_vendor == pci_vendor]
+    return _FAMILIES | dict(makers[0].pci_families) if makers else _FAMILIES
 
 
 def _maker_patterns() -> dict[int, str]:

@@ -23,6 +23,7 @@ AMD = Vendor(
     label="AMD",
     format_version=1,
     link_types=(XGMI,),
+    rates_are_published=True,
     matrix_command="rocm-smi --showtopo",
     toolkit=Toolkit("rocm", "ROCm"),
     settings=("ROCM_PATH", "ROCM_VER"),
@@ -54,6 +55,7 @@ AMD = Vendor(
     ),
     partitions_have_peer_access=True,
     activity=deferred(f"{__name__}.activity:activity"),
+    device_types={"torch": "cuda", "paddle": "gpu"},
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),
 )

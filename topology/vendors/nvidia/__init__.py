@@ -50,6 +50,7 @@ NVIDIA = Vendor(
     label="NVIDIA",
     format_version=1,
     link_types=(NVLINK, C2C),
+    rates_are_published=True,
     matrix_command="nvidia-smi topo -m",
     matrix_shows_nics=True,
     toolkit=Toolkit("cuda", "CUDA"),
@@ -90,6 +91,7 @@ NVIDIA = Vendor(
     switch_reduces=_has_nvls,
     activity=deferred(f"{__name__}.activity:activity"),
     read_copy_log=deferred(f"{__name__}.copy_logs:read_copy_log"),
+    device_types={"torch": "cuda", "paddle": "gpu"},
     health=deferred(f"{__name__}.health:rules"),
     sheet=deferred(f"{__name__}.sheet:sheet"),
 )

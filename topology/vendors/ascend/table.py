@@ -1,0 +1,104 @@
+"""The table of `npu-smi info`. Each chip has two lines: that of its card, and its own.
+
+| NPU   Name      | Health        | Power(W)    Temp(C)           Hugepages-Usage(page)|
+| Chip  Phy-ID    | Bus-Id        | AICore(%)   Memory-Usage(MB)  HBM-Usage(MB)        |
+| 2     Ascend910 | OK            | 176.3       36                0    / 0             |
+| 1     5         | 0000:97:00.0  | 0           0    / 0          3411 / 65536         |
+
+The column after Chip is missing where a card has one chip, and is called Device on inference cards.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product, takewhile
+
+from topology.model.errors import warn
+from topology.sources import pci, values
+from topology.sources.facts import DeviceFacts, Facts, GpuFacts
+from topology.sources.text import Line, Text, without_repeats
+
+SOURCE = "npu-smi info"
+OWN_LINES = r"npu-smi|NPU|Chip|^\s*[0-9]+\s"
+
+# The table's bars are gone by the time that these are matched, and tabs part its cells.
+_HEADER = r"NPU\s+Name\s+Health"
+_PROCESSES = re.compile(r"\s*NPU\s+Chip\s")
+_CARD = re.compile(
+    r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>OK|Warning|Alarm|Critical|UNKNOWN)\s"
+)
+_CHIP = re.compile(rf"\s*[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
+_SIZE = re.compile(r"[0-9]\s*/\s*([0-9]{1,9})")
+_OUT_OF_ORDER = ("Critical", "UNKNOWN")  # the second is a device that has not started
+
+
+def read_tables(text: Text) -> Iterator[Facts]:
+    """The facts of each such table in a text."""
+    for lines in text.sections(_HEADER):
+        rows = list(takewhile(lambda line: not _PROCESSES.match(line.text), without_repeats(lines)))
+        facts = Facts(SOURCE, text.at(lines[0]), list(_chips(text, rows)))
+        version = re.search(r"npu-smi \S+\s+Version: ([0-9]\S*)", text.whole)
+        facts.software["driver"] = version[1] if version else None
+        if len({gpu.index for gpu in facts.gpus}) < len(facts.gpus):
+            raise text.error(lines[0], "two of this table's chips have one number: is it output of two hosts?")
+        yield facts
+
+
+def _chips(text: Text, rows: list[Line]) -> Iterator[GpuFacts]:
+    sizes_in_a_row = 2 if any("HBM-Usage" in line.text for line in rows[:3]) else 1
+    addresses = set()
+    card, waiting = None, None
+    for line in rows:
+        if found := _CARD.match(line.text):
+            if waiting:
+                raise text.error(waiting, "this card's line is not followed by its chip's")
+            card, waiting = found, line
+        elif chip := _CHIP.match(line.text):
+            sizes = _SIZE.findall(line.text)
+            if not card or len(sizes) < sizes_in_a_row:
+                raise text.error(line, "this chip's row of npu-smi's table is cut off")
+            gpu = _gpu(card, chip, sizes[-1])
+            if gpu.pci in addresses:  # both chips of an Atlas 300I Duo are behind one PCI function
+                gpu.pci = None
+            if card["health"] == "Alarm":
+                warn(f"{text.at(line)}: NPU {card['number']} has an alarm; `npu-smi info -t health` gives its code")
+            addresses.add(gpu.pci)
+            waiting = None
+            yield gpu
+    if waiting:
+        raise text.error(waiting, "npu-smi's table is cut off")
+
+
+def _gpu(card: re.Match[str], chip: re.Match[str], memory_mib: str) -> GpuFacts:
+    name = card["name"]
+    return GpuFacts(
+        index=int(chip["number"] or card["number"]),
+        card=int(card["number"]),
+        vendor="ascend",
+        model=name if name.startswith("Ascend") else f"Ascend {name}",
+        pci=pci.address(chip["address"]),
+        memory_bytes=values.size_bytes(memory_mib, "MiB"),
+        failure=card["health"] if card["health"] in _OUT_OF_ORDER else None,
+    )
+
+
+def fit_matrices_to_table(sources: Sequence[Facts]) -> None:
+    """Make a matrix one of the table's chips. It may be one of cards, or have chips that a container lacks."""
+    chips = next((facts.gpus for facts in sources if facts.source == SOURCE), [])
+    for matrix in sources:
+        if not chips or not matrix.source.startswith("npu-smi topo"):
+            continue
+        labels = {gpu.index for gpu in matrix.gpus}
+        is_of_cards = labels == {chip.card for chip in chips}
+        if not is_of_cards and not labels >= {chip.index for chip in chips}:
+            continue  # they are of two hosts, which is said where they are joined
+        becomes: dict[DeviceFacts, list[GpuFacts]] = {}
+        for gpu in matrix.gpus:
+            own = [chip for chip in chips if (chip.card if is_of_cards else chip.index) == gpu.index]
+            becomes[gpu] = [replace(gpu, index=chip.index, card=chip.card) for chip in own]
+        matrix.gpus = [chip for gpu in matrix.gpus for chip in becomes[gpu]]
+        matrix.pairs = [
+            pair._replace(a=a, b=b)
+            for pair in matrix.pairs
+            for a, b in product(becomes.get(pair.a, [pair.a]), becomes.get(pair.b, [pair.b]))
+        ]

@@ -1,0 +1,14 @@
+"""All that reads saved evidence of Kunlunxin's XPUs."""
+
+from topology.sources.dialects import MatrixDialect
+from topology.vendors.kunlunxin import XL, tables
+from topology.vendors.reading import Readers
+
+
+def readers() -> Readers:
+    """Kunlunxin's readers."""
+    return Readers(
+        tools=(tables.read_tables, tables.read_list, tables.read_old_tables),
+        matrix=MatrixDialect("kunlunxin", "xpu-smi topo", label="XPU[0-9]{1,4}", links={"XL": XL.kind}),
+        own_lines=tables.OWN_LINES,
+    )
