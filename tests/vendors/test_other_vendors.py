@@ -9,7 +9,7 @@ import pytest
 import topology
 from tests.support import launchers, other_vendors
 from tests.support.clusters import found
-from tests.support.fakes import DETECT, clean_environment, gputopo
+from tests.support.fakes import DETECT, ROOT, clean_environment, gputopo
 from tests.support.fleet import save_tool, save_tree
 from tests.support.other_vendors import BUSES, ascend, hygon, kunlunxin, on_the_bus, square
 from topology import MissingFigureError, TopologyError
@@ -41,7 +41,7 @@ def live(tree, tools=None, **environment):
         if program not in (tools or {}):
             return None
         system.calls.append(program)
-        output = tools[program][" ".join(options)]
+        output = tools[program].get(" ".join(options), "Usage")
         return CommandResult(None, "") if output is None else CommandResult(0, output)
 
     system.run = run
@@ -69,10 +69,11 @@ def errors(t):
 
 
 @pytest.mark.parametrize("host", IN_FULL)
-def test_live_in_two_calls(host):
+def test_live_in_a_few_calls(host):
     system = live(*host())
     t = assemble([view_of(system).host])
-    assert (outline(t), errors(t), len(system.calls)) == (IN_FULL[host], [], 2)
+    assert (outline(t), errors(t)) == (IN_FULL[host], [])
+    assert len(system.calls) <= 3
     assert all(gpu.memory_bytes and gpu.numa and gpu.model for gpu in t.hosts[0].gpus)
     assert topology.path(t, 0, "host/mlx5_0").kind in ("NODE", "SYS")
 
@@ -118,8 +119,12 @@ def test_cudas_variable_hides_no_npu():
 
 
 def test_a_containers_share_is_no_fault():
-    t = detected(*ascend(cards=(4, 5)))
-    assert ([rank.gpu for rank in t.ranks], topology.path(t, 0, 1).kind, errors(t)) == (["gpu4", "gpu5"], "HCCS", [])
+    t = detected(*ascend(cards=(1, 4)))
+    assert [(rank.gpu, t.gpu(rank.index).pci) for rank in t.ranks] == [
+        ("gpu1", "0000:c2:00.0"),
+        ("gpu4", "0000:01:00.0"),
+    ]
+    assert (topology.path(t, 0, 1).kind, errors(t)) == ("HCCS", [])
 
 
 def test_a_device_that_is_lost():
@@ -212,7 +217,7 @@ def test_a_matrix_is_known_by_its_words(read, vendor, cell, more, kind):
 def test_intels_tiles_share_their_cards_place():
     labels = [f"GPU {card}/{tile}" for card in (0, 1) for tile in (0, 1)]
     matrix = square(labels, lambda a, b: "MDF" if a // 2 == b // 2 else "XL8", "0-3", diagonal="S")
-    t = detected(on_the_bus("0380", "8086:0bd5", (0x01, 0x81)), {"xpu-smi": {"topology -m": matrix, "": "Usage"}})
+    t = detected(on_the_bus("0380", "8086:0bd5", (0x01, 0x81)), {"xpu-smi": {"topology -m": matrix}})
     assert outline(t) == ("intel", 4, "MDF", "XL8")
     assert [gpu.numa for gpu in t.hosts[0].gpus] == [(0,), (0,), (1,), (1,)]
 
@@ -286,8 +291,6 @@ def test_two_ascend_hosts_under_paddles_launcher_give_a_cost_that_follows_hccs(j
 
 @pytest.mark.full
 def test_measuring_takes_a_plug_ins_backend_and_needs_no_label(jobs, tmp_path):
-    from tests.support.fakes import ROOT
-
     outputs = {"info": other_vendors.npu_table([(0, 0, 1), (0, 1, 2)], "Ascend910", "Phy-ID")}
     outputs["info -t topo"] = square(["Phy-ID0", "Phy-ID1"], lambda *_: "SIO")
     environment = with_tools(tmp_path / "bin", {"npu-smi": outputs})

@@ -64,7 +64,8 @@ def assume(t: Topology, **facts: Any) -> Topology:
 
             - `gpu`: A model of the catalogue, such as "H100-SXM", for GPUs whose peaks are unknown. It implies the
               rates of their links, and the PCIe slot that they are made for.
-            - `nvlink_gbyte_s`, `xgmi_gbyte_s`: The rate of one link between GPUs, in GB/s in one direction.
+            - `nvlink_gbyte_s`, `xgmi_gbyte_s`, `hccs_gbyte_s` and so on for each type of link between GPUs: The rate of
+              one link, in GB/s in one direction.
             - `pcie_gen`, `pcie_width`: The generation and the lanes of PCIe links whose rate is unknown.
             - `network`: "infiniband", "roce", "efa", "slingshot" or "tcp".
             - `nic_gbit_s`: The rate of one NIC, in Gbit/s. It also replaces an EFA's 100, which may be no reading.

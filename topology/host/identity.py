@@ -256,8 +256,9 @@ def _share_cards(gpus: list[Claims[GpuFacts]]) -> None:
     """Find the GPUs that are tiles or chips behind one PCI function, which only the first of them is known by."""
     cards: dict[object, list[Claims[GpuFacts]]] = {}
     for gpu in gpus:
-        if gpu.get("card") is not None:
-            cards.setdefault((gpu.get("vendor"), gpu.get("card")), []).append(gpu)
+        card = next((device.card for _, device in gpu.accounts if device.card is not None), None)
+        if card is not None:
+            cards.setdefault((gpu.get("vendor"), card), []).append(gpu)
     for first, *others in cards.values():
         if further := [gpu for gpu in others if not gpu.get("pci")]:
             _share_card(first, further)
