@@ -194,3 +194,9 @@ def test_its_partitions_are_one_gpu_whose_memory_is_not_counted_twice(read):
     [gpu] = read(amd_table(("0000:05:00.0", "DPX/NPS1"), ("0000:05:00.1", "N/A"))).hosts[0].gpus
     assert len(gpu.partitions) == 2
     assert (gpu.memory_bytes or 0) <= 192 << 30
+
+
+def test_a_p2p_test_of_some_gpus_is_left_out_where_nothing_says_which(read):
+    with pytest.warns(TopologyWarning, match="left out"):
+        t = read(P2P_TEST, PCIE.smi()["topo -m"])
+    assert (len(t.ranks), refused(t)) == (4, set())

@@ -50,6 +50,8 @@ def _answers(
     answers: dict[_Question, list[_Answer]] = {}
     for facts in sources:
         for pair in facts.pairs:
+            if pair.a not in combined_device or pair.b not in combined_device:  # an excerpt that was left out
+                continue
             a = positions.get(combined_device[pair.a])
             b = positions.get(combined_device[pair.b])
             if a is None or b is None or a == b:  # a lost GPU, or two partitions of one
