@@ -204,3 +204,9 @@ def test_the_trees_of_several_hosts_are_a_cluster(write):
 def test_a_tree_that_is_cut_off_is_refused(read):
     with pytest.raises(TopologyError, match="cut off"):
         read("".join(tree_of("n1")[:-4]))
+
+
+def test_lost_gpudirect_is_priced_without_known_host_bridges():
+    t = topology.read_cluster(*sorted(ROOT.glob("examples/cluster/*.xml")))
+    [finding] = check_log(ROOT / "examples/nccl.log", t)
+    assert "GB/s in place of" in finding.effect

@@ -91,14 +91,15 @@ def _with_far_nics(layout: Layout) -> Layout:
     choice = layout.derive(NicChoice)
     nodes = list(layout.nodes)
     uplinks = dict(layout.uplinks)
-    for nic in choice.working:
-        slot = layout.slot(nic)
-        if slot:
-            bridge = _FAR_BRIDGE + slot.a
-            if bridge not in uplinks:
-                nodes.append(Node(id=bridge, kind="host_bridge"))
-            uplinks[bridge] = Link(a=bridge, b=layout.ancestors(nic)[-1], kind="internal")
-            uplinks[slot.a] = slot.replace(b=bridge)
+    # NCCL's XML shows no host bridges, and without them no NIC is known to be far.
+    to_move = [link for link in uplinks.values() if link.kind == "pcie" and layout.kinds[link.b] == "cpu"]
+    to_move += filter(None, map(layout.slot, choice.working))
+    for slot in to_move:
+        bridge = _FAR_BRIDGE + slot.a
+        if bridge not in uplinks:
+            nodes.append(Node(id=bridge, kind="host_bridge"))
+        uplinks[bridge] = Link(a=bridge, b=layout.ancestors(slot.a)[-1], kind="internal")
+        uplinks[slot.a] = slot.replace(b=bridge)
     others = [link for link in layout.links if layout.uplinks.get(link.a) is not link]
     nics = tuple(nic.replace(role=choice.roles[nic.id]) for nic in layout.nics)
     return layout.replace(nics=nics, nodes=tuple(nodes), links=(*uplinks.values(), *others))
