@@ -200,3 +200,14 @@ def test_a_p2p_test_of_some_gpus_is_left_out_where_nothing_says_which(read):
     with pytest.warns(TopologyWarning, match="left out"):
         t = read(P2P_TEST, PCIE.smi()["topo -m"])
     assert (len(t.ranks), refused(t)) == (4, set())
+
+
+@pytest.mark.parametrize(
+    ("readings", "rules"),
+    [("40 °C   7           142/750 W", ["gpu-memory"]), ("N/A   7     N/A", ["gpu-memory"]), ("40 °C   N/A  N/A", [])],
+)
+def test_amd_smis_table_shows_uncorrectable_errors(read, readings, rules):
+    sound = amd_table(("0000:05:00.0", "SPX/NPS1"))
+    assert found(read(sound)) == []
+    sick = sound.replace("40 °C   0           142/750 W", readings)
+    assert [rule for _, rule, _ in found(read(sick))] == rules

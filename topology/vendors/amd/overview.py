@@ -7,6 +7,7 @@
 import re
 from collections.abc import Iterator
 
+from topology.model.counters import error_counts
 from topology.sources import pci, values
 from topology.sources.facts import Facts, GpuFacts
 from topology.sources.text import Line, Text
@@ -16,6 +17,8 @@ OWN_LINES = rf"AMD-SMI|VBIOS|Platform:|BDF|HIP-ID|{pci.ADDRESS}| [MG]B|N/A|[Pp]r
 # The table's bars are gone by the time that these are matched, and a tab parts its halves.
 _TITLE = r"AMD-SMI\s+[0-9]+\.|BDF\s+GPU-Name"
 _FIRST_LINE = rf"({pci.ADDRESS})\s+([^\t]{{1,60}})\t"
+# The column UEC, which stands between the temperature and the power.
+_UNCORRECTABLE = re.compile(r"\t.*(?:C|N/A)\s+([0-9]{1,12})\s+(?:\S+ W|N/A)\s*$")
 # Its number, HIP's number, its socket, and its modes.
 _SECOND_LINE = re.compile(r"\s*([0-9]{1,4})\s+\S+\s+\S+\s+(?:([A-Z]PX)/(NPS[0-9])|\S+)\t.*(?:/([0-9]{1,9}) MB|N/A)")
 
@@ -38,6 +41,7 @@ def _gpu(text: Text, row: list[Line]) -> GpuFacts:
     if not second:
         raise text.error(row[0], "this GPU's row of amd-smi's table lacks its second line: is it cut off?")
     number, compute_mode, memory_mode, memory_mib = second.groups()
+    uncorrectable = _UNCORRECTABLE.search(row[0].text)
     # The first partition of a GPU shows the memory of all.
     is_partition = compute_mode not in (None, "SPX") or not address.endswith(".0")
     return GpuFacts(
@@ -47,4 +51,5 @@ def _gpu(text: Text, row: list[Line]) -> GpuFacts:
         model=values.text(" ".join(name.removeprefix("...").split())),
         memory_bytes=None if is_partition else values.size_bytes(memory_mib, "MB"),
         internals={"compute_partition": compute_mode, "memory_partition": memory_mode},
+        errors=error_counts({"ecc_uncorrectable": int(uncorrectable[1])}) if uncorrectable else None,
     )
