@@ -211,3 +211,9 @@ def test_amd_smis_table_shows_uncorrectable_errors(read, readings, rules):
     assert found(read(sound)) == []
     sick = sound.replace("40 °C   0           142/750 W", readings)
     assert [rule for _, rule, _ in found(read(sick))] == rules
+
+
+@pytest.mark.parametrize("name", ["rxe0", "siw_eth0", "eth0_rxe0", "ens2_siw"])
+def test_rdma_in_software_is_no_nic(read, name):
+    [host] = read(RDMA_LINK + RDMA_LINK.replace("mlx5_0", name).replace("ens1", "eth0")).hosts
+    assert [nic.id for nic in host.nics] == ["mlx5_0"]

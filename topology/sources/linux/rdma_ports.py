@@ -10,7 +10,8 @@ from topology.sources.text import Line, Text
 
 DEVICE_NAME = r"[A-Za-z][\w.-]{0,63}"
 LINK_LAYERS: dict[str, Network] = {"InfiniBand": "infiniband", "IB": "infiniband", "Ethernet": "roce"}
-_IN_SOFTWARE = re.compile(r"(?:rxe|siw)(?![a-z])")  # Soft-RoCE and Soft-iWARP, by the names that people give them
+# Soft-RoCE and Soft-iWARP, by the names that people give them: rxe0, siw_eth0, eno1_rxe.
+_IN_SOFTWARE = re.compile(r"(?<![a-z])(?:rxe|siw)(?![a-z])")
 # The kernel's states of a port, by whether it carries traffic.
 _IS_ACTIVE = {"DOWN": False, "INIT": False, "ARMED": False, "ACTIVE": True, "ACTIVE_DEFER": True}
 _STATE = re.compile(rf"(?:PORT_|\b)({'|'.join(_IS_ACTIVE)})\b")
@@ -35,7 +36,7 @@ def facts_of_ports(source: str, text: Text, ports: Iterable[Port]) -> Iterator[F
     """The facts of each device. With several ports, the best one speaks for it, as in sysfs."""
     by_device: dict[str, list[Port]] = {}
     for port in ports:
-        if not _IN_SOFTWARE.match(port.nic.id):
+        if not _IN_SOFTWARE.search(port.nic.id):
             by_device.setdefault(port.nic.id, []).append(port)
     for own in by_device.values():
         _check_one_reading(text, own)
