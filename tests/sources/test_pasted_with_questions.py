@@ -217,3 +217,9 @@ def test_amd_smis_table_shows_uncorrectable_errors(read, readings, rules):
 def test_rdma_in_software_is_no_nic(read, name):
     [host] = read(RDMA_LINK + RDMA_LINK.replace("mlx5_0", name).replace("ens1", "eth0")).hosts
     assert [nic.id for nic in host.nics] == ["mlx5_0"]
+
+
+@pytest.mark.parametrize("output", [DEVINFO, RDMA_LINK, NUMACTL], ids=["ibv_devinfo", "rdma link", "numactl"])
+def test_a_paste_that_says_nothing_of_gpus_leaves_them_unchecked(read, output):
+    [gap] = not_checked(read(output))
+    assert ("GPUs" in gap.what, "nvidia-smi topo -m" in gap.remedy) == (True, True)

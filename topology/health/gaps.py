@@ -9,7 +9,14 @@ from topology.health.setup.gaps import setup_gaps
 from topology.model.document import Topology
 from topology.model.finding import Gap
 from topology.model.host import Host
+from topology.model.remedies import how_to_show_links
 from topology.vendors import vendor_named
+
+
+def _gpus(host: Host) -> Iterator[Gap]:
+    """Only evidence that lists the whole bus shows that a host has no GPU."""
+    if not host.layout.gpus and not host.layout.shows_bus:
+        yield Gap("GPUs and their way to the network", how_to_show_links())
 
 
 def _links_between_gpus(host: Host) -> Iterator[Gap]:
@@ -21,7 +28,7 @@ def _links_between_gpus(host: Host) -> Iterator[Gap]:
 
 
 # Each gives the gaps of one host, and leaves their `host` empty.
-HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = (_links_between_gpus, setup_gaps, sick.gaps)
+HOST_GAPS: tuple[Callable[[Host], Iterable[Gap]], ...] = (_gpus, _links_between_gpus, setup_gaps, sick.gaps)
 
 
 def not_checked(t: Topology, expect: Topology | None = None) -> list[Gap]:
