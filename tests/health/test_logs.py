@@ -210,3 +210,13 @@ def test_lost_gpudirect_is_priced_without_known_host_bridges():
     t = topology.read_cluster(*sorted(ROOT.glob("examples/cluster/*.xml")))
     [finding] = check_log(ROOT / "examples/nccl.log", t)
     assert "GB/s in place of" in finding.effect
+
+
+def test_a_failure_that_no_rule_knows_is_quoted(write):
+    def report(warning, then="NCCL INFO transport/p2p.cc:651 -> 1"):
+        log = f"{job()}node1:100:200 [0] p2p.cc:240 NCCL WARN {warning}\nnode1:100:200 [0] {then}\n"
+        return " ".join(gputopo("check", "--log", write(log)).stdout.split())
+
+    assert 'why NCCL failed on node1 with "no handle"' in report("no handle")
+    assert "why NCCL failed" not in report("NUMA balancing is on", then="NCCL INFO Connected all rings")
+    assert "why NCCL failed" not in report("Error while creating shared memory segment")

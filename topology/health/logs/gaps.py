@@ -31,6 +31,10 @@ def of_job(subjects: Sequence[Subject]) -> Iterator[Gap]:
     hosts = max((each.hosts or 0 for subject in subjects for each in subject.log.communicators), default=0)
     if hosts > len(subjects):
         yield Gap(f"{hosts - len(subjects):,} of the job's {hosts:,} hosts", "give their logs too, each with --log")
+    failed = [subject for subject in subjects if subject.log.failed_with]
+    if failed and not any(subject.log.failures for subject in subjects):
+        what = f'why NCCL failed on {failed[0].name} with "{failed[0].log.failed_with}"'
+        yield Gap(what, "no rule knows that warning; read the log from its first NCCL WARN")
 
 
 def of_host(subject: Subject) -> Iterator[Gap]:

@@ -63,6 +63,7 @@ class HostLog:
         settings: The variables that NCCL read, each with its latest value.
         remarks: For each of `reading.REMARKS` that was made, NCCL's words.
         failures: For each sign of a failure that was seen, by its position in the table of signs, NCCL's words.
+        failed_with: The warning of the first call that failed, whether or not it is such a sign.
         jobs: The ids of its first communicators, by which the hosts of one job are known.
         communicators: The shapes of its communicators.
         gpus: The PCI addresses of its ranks' GPUs.
@@ -90,6 +91,7 @@ class HostLog:
     settings: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
+    failed_with: str | None = None
     jobs: set[str] = field(default_factory=set)
     communicators: set[Communicator] = field(default_factory=set)
     gpus: set[str] = field(default_factory=set)

@@ -49,6 +49,7 @@ class _Thread:
     rank: int | None = None
     communicator: Communicator = _NO_COMMUNICATOR
     tree: OpenTree | None = None
+    warning: str | None = None
 
 
 class LogReader:
@@ -74,6 +75,7 @@ class LogReader:
             r"NET/\w+ ?: Made virtual device \[([0-9]{1,4})\] name=(\S{1,300}) ": self._read_device,
             r"NET/[\w ]{1,40}: GPU Direct RDMA \w+ for HCA ([0-9]{1,4}) '([^' ]{1,300})'": self._read_device,
             r"NET/OFI Selected [Pp]rovider is ([\w;]{1,30})": self._read_provider,
+            r"\S{1,300}\.cc?:[0-9]+ -> [1-9]": self._read_call_stack,
             tree_lines.START: self._start_tree,
         }
         self._handlers = [(re.compile(pattern), handler) for pattern, handler in handlers.items()]
@@ -146,6 +148,13 @@ class LogReader:
         for position, sign in enumerate(self._signs):
             if found := sign.search(said):
                 self._host(message).failures.setdefault(position, found[0].strip()[:_QUOTED_CHARS])
+        self._thread(message).warning = message.text.strip()[:_QUOTED_CHARS]
+
+    def _read_call_stack(self, message: Message, _: re.Match[str]) -> None:
+        """A call that fails prints its stack after its warning, as "init.cc:1358 -> 2". A harmless warning has none."""
+        if warning := self._thread(message).warning:
+            host = self._host(message)
+            host.failed_with = host.failed_with or warning
 
     def _read_channel(self, message: Message, found: re.Match[str]) -> None:
         channel = wording.channel(found.string, message.is_cut)
