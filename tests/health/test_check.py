@@ -180,7 +180,7 @@ def test_the_effect_counts_every_nic_that_is_down():
 
 
 def test_the_rules_that_can_be_ignored_are_those_of_the_manual():
-    assert set(re.findall(r"`([a-z0-9-]+)`(?=[^|\n]*\| (?:error|warning))", (ROOT / "docs/health.md").read_text())) == set(
-        rule_names()
-    )
+    assert set(
+        re.findall(r"`([a-z0-9-]+)`(?=[^|\n]*\| (?:error|warning))", (ROOT / "docs/health.md").read_text())
+    ) == set(rule_names())
     assert gputopo("check", "--ignore", "nic-dwn").returncode == 2
