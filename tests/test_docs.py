@@ -61,7 +61,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^):]*)\)", PAGES[page].read_text()):
         file = PAGES[page].parent / target
         assert file.exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in file.read_text().lower(), anchor
+        assert not anchor or f"#-{anchor}\n" in re.sub("[',`?]", "", file.read_text().lower().replace(" ", "-")), anchor
 
 
 def test_every_public_function_is_in_the_manual():

@@ -17,6 +17,9 @@ CORE = [file for file in sorted(PACKAGE.rglob("*")) if file.relative_to(PACKAGE)
 # Beside the words that the vendors' records themselves give.
 TOOLS_AND_PRODUCTS = "nvml smi rsmi rocminfo kfd hip rocr gfx sm_ xid mig hopper blackwell ampere cdna geforce"
 
+# A cloud, a maker of CPUs, and the "MxNxK" of a matmul.
+OTHER_MEANINGS = {"aws", "intel", "mx"}
+
 # Names that releases have stored or published, and that are therefore kept, wherever they are used.
 KEPT_NAMES = re.compile(r"nvlink[_ -]domain|rack_nvlink|c2c_gbyte_s", re.IGNORECASE)
 
@@ -55,7 +58,7 @@ def vendors_words():
             words.update((link_type.kind, link_type.route_kind.lower()))
             if link_type.switch:
                 words.add(link_type.switch.kind)
-    return words
+    return words - OTHER_MEANINGS
 
 
 def code_of(file):

@@ -9,7 +9,13 @@ from topology.hardware.catalogue import catalogue
 from topology.model.storage import dumps, loads
 
 
-@pytest.mark.parametrize("product", catalogue().products, ids=lambda product: product.key)
+def test_a_product_without_a_published_slot_needs_that_assumed():
+    t = synthesize("Ascend-910B-64GB", hosts=2)
+    assert [path(t, 0, peer).bandwidth_gbyte_s for peer in (1, 8)] == [28, None]
+    assert topology.collective_time_us(topology.assume(t, pcie_gen=5, pcie_width=16), "all_reduce", 1 << 20) > 0
+
+
+@pytest.mark.parametrize("product", [each for each in catalogue().products if each.sm_count], ids=lambda each: each.key)
 def test_every_gpu_in_every_wiring_that_it_can_have(product):
     amd = product.arch.startswith("gfx")
     possible = {None: True, "pcie": True, "switch": product.links and not amd, "cube": product.links >= 4}

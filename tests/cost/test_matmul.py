@@ -26,7 +26,7 @@ def time_of(*tile, gpu=A100, shape=LARGE, **options):
     return matmul_time_us(gpu, *shape, "fp16", Tile(*tile), **options)
 
 
-@pytest.mark.parametrize("gpu", [product.key for product in catalogue().products])
+@pytest.mark.parametrize("gpu", [product.key for product in catalogue().products if product.sm_count])
 def test_no_gpu_beats_its_peak_or_falls_far_short_of_it(gpu):
     ideal = 2 * math.prod(LARGE) / limits(gpu).best_tflops("fp16") / 1e6
     assert 1 < matmul_time_us(gpu, *LARGE, "fp16") / ideal < 3

@@ -152,7 +152,7 @@ def test_what_is_ambiguous_is_refused(read, text, message):
 
 def test_an_unknown_file_is_skipped_beside_others(read):
     with pytest.warns(TopologyWarning, match="skipped .*input0"):
-        assert read(OUTPUTS["topo -p2p r"], TOPO) == read(TOPO)
+        assert read("Filesystem  Size  Used\n/dev/sda1  9G  1G\n", TOPO) == read(TOPO)
 
 
 def test_a_pcie_only_matrix_adds_what_nvlink_hid(read):

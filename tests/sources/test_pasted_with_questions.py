@@ -194,3 +194,32 @@ def test_its_partitions_are_one_gpu_whose_memory_is_not_counted_twice(read):
     [gpu] = read(amd_table(("0000:05:00.0", "DPX/NPS1"), ("0000:05:00.1", "N/A"))).hosts[0].gpus
     assert len(gpu.partitions) == 2
     assert (gpu.memory_bytes or 0) <= 192 << 30
+
+
+def test_a_p2p_test_of_some_gpus_is_left_out_where_nothing_says_which(read):
+    with pytest.warns(TopologyWarning, match="left out"):
+        t = read(P2P_TEST, PCIE.smi()["topo -m"])
+    assert (len(t.ranks), refused(t)) == (4, set())
+
+
+@pytest.mark.parametrize(
+    ("readings", "rules"),
+    [("40 °C   7           142/750 W", ["gpu-memory"]), ("N/A   7     N/A", ["gpu-memory"]), ("40 °C   N/A  N/A", [])],
+)
+def test_amd_smis_table_shows_uncorrectable_errors(read, readings, rules):
+    sound = amd_table(("0000:05:00.0", "SPX/NPS1"))
+    assert found(read(sound)) == []
+    sick = sound.replace("40 °C   0           142/750 W", readings)
+    assert [rule for _, rule, _ in found(read(sick))] == rules
+
+
+@pytest.mark.parametrize("name", ["rxe0", "siw_eth0", "eth0_rxe0", "ens2_siw"])
+def test_rdma_in_software_is_no_nic(read, name):
+    [host] = read(RDMA_LINK + RDMA_LINK.replace("mlx5_0", name).replace("ens1", "eth0")).hosts
+    assert [nic.id for nic in host.nics] == ["mlx5_0"]
+
+
+@pytest.mark.parametrize("output", [DEVINFO, RDMA_LINK, NUMACTL], ids=["ibv_devinfo", "rdma link", "numactl"])
+def test_a_paste_that_says_nothing_of_gpus_leaves_them_unchecked(read, output):
+    [gap] = not_checked(read(output))
+    assert ("GPUs" in gap.what, "nvidia-smi topo -m" in gap.remedy) == (True, True)

@@ -202,8 +202,7 @@ def test_links_between_switches_are_read_and_exported(read):
 @pytest.mark.parametrize(
     ("pci_class", "pci_id", "reported"),
     [
-        ("1200", "1da3:1020", True),
-        ("0880", "1d0f:7264", True),
+        ("1200", "1e52:401e", True),
         ("ff00", "1ae0:0063", True),
         ("0302", "abcd:0001", True),
         ("0b40", "8086:4940", False),  # QuickAssist
@@ -211,7 +210,6 @@ def test_links_between_switches_are_read_and_exported(read):
         ("0880", "8086:09a2", False),
         ("0380", "1a03:2000", False),
         ("0380", "8086:4680", False),
-        ("0380", "8086:0bd5", True),
     ],
 )
 def test_an_accelerator_of_an_unknown_maker_is_reported(read, pci_class, pci_id, reported):
