@@ -17,8 +17,8 @@ CORE = [file for file in sorted(PACKAGE.rglob("*")) if file.relative_to(PACKAGE)
 # Beside the words that the vendors' records themselves give.
 TOOLS_AND_PRODUCTS = "nvml smi rsmi rocminfo kfd hip rocr gfx sm_ xid mig hopper blackwell ampere cdna geforce"
 
-# A cloud, a maker of CPUs, and the "MxNxK" of a matmul.
-OTHER_MEANINGS = {"aws", "intel", "mx"}
+# A cloud, a maker of CPUs, the "MxNxK" of a matmul, Mellanox's part numbers, and a kind of colour.
+OTHER_MEANINGS = {"aws", "intel", "mx", "mt", "hsl"}
 
 # Names that releases have stored or published, and that are therefore kept, wherever they are used.
 KEPT_NAMES = re.compile(r"nvlink[_ -]domain|rack_nvlink|c2c_gbyte_s", re.IGNORECASE)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from tests.support.machines import H100
 from tests.support.sysfs import hgx
 from topology import TopologyError, TopologyWarning, assume, merge, path
-from topology.cluster.launchers import Launch, as_rank, find_launch
+from topology.cluster.launchers import Launch, find_launch
+from topology.cluster.launchers.owning import as_rank
 from topology.host.build import build_view
 from topology.model.storage import dumps, loads
 from topology.sources.facts import Facts, GpuFacts, Pair

@@ -9,10 +9,10 @@ from topology.hardware.catalogue import catalogue
 from topology.model.storage import dumps, loads
 
 
-def test_a_product_without_a_published_slot_needs_that_assumed():
+def test_a_product_of_which_only_the_links_are_published():
     t = synthesize("Ascend-910B-64GB", hosts=2)
-    assert [path(t, 0, peer).bandwidth_gbyte_s for peer in (1, 8)] == [28, None]
-    assert topology.collective_time_us(topology.assume(t, pcie_gen=5, pcie_width=16), "all_reduce", 1 << 20) > 0
+    assert [path(t, 0, peer).bandwidth_gbyte_s for peer in (1, 8)] == [28, 50]
+    assert topology.collective_cost(t, "all_reduce", 1 << 20).borrowed
 
 
 @pytest.mark.parametrize("product", [each for each in catalogue().products if each.sm_count], ids=lambda each: each.key)

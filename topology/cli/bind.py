@@ -7,7 +7,7 @@ import signal
 import socket
 from typing import NamedTuple
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.cluster.launchers import launch_of, local_rank_of, sight
 from topology.cluster.launchers.finding import paddle_selectors
 from topology.export.binding import Binding, binding
@@ -43,11 +43,11 @@ class _RankGpu(NamedTuple):
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.usage = "%(prog)s [options] [FILE] [-- COMMAND ...]"
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--local-rank", "--local_rank", type=int, metavar="N", help="(default: the launcher's, or 0 without one)")
     add("--keep-visible", action="store_true", help="hide no GPU, for programs that pick theirs by local rank")
-    inputs.add_json(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from topology.cli import inputs, numbers
+from topology.cli import arguments, inputs, numbers
 from topology.cost.collectives.calibration import Report, fit_logs
 from topology.cost.collectives.operations import OPERATIONS
 from topology.model.errors import TopologyError
@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="F", help="the calibrated document (default: only report)")
     add("--op", choices=OPERATIONS, help="the logs' operation, where they do not show it")
     add("--ranks", type=numbers.rank_list, metavar="LIST", help="the ranks they ran on, where they do not show them")
-    inputs.add_assume(parser)
-    inputs.add_json(parser)
+    arguments.add_assume(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from topology.cli import inputs, numbers
+from topology.cli import arguments, inputs, numbers
 from topology.export import drain_list, prometheus
 from topology.health import OUTDATED_RULE, check, rule_names
 from topology.health.gaps import not_checked
@@ -27,7 +27,7 @@ _PROBES_SHARE = 0.8  # the rest is for starting, for giving up on a driver, and 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--expect", metavar="FILE", help="hold every host to this sound or synthetic one")
     add(
@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--format", choices=("text", "json", "prometheus", "drain"), help="drain lists the hosts with an error")
     add("--out", default="-", metavar="F", help="the file to replace, all at once (default: standard output)")
-    inputs.add_json(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 import math
 from collections.abc import Mapping, Sequence
 
-from topology.cli import inputs, numbers
+from topology.cli import arguments, inputs, numbers
 from topology.cost.collectives import CollectiveCost, collective_cost
 from topology.cost.collectives.operations import ALL_REDUCE, OPERATIONS
 from topology.cost.matmul import matmul_cost
@@ -22,8 +22,8 @@ _BASES = {"derived": "predicted from the links", "measured": "predicted, and cor
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
-    inputs.add_json(parser)
+    arguments.add_file(parser)
+    arguments.add_json(parser)
     add = parser.add_argument_group("a collective").add_argument
     add("--op", choices=OPERATIONS, default=ALL_REDUCE.name, help=f"(default: {ALL_REDUCE.name})")
     add("--size", type=numbers.size_bytes, action="append", help="such as 256M; may be repeated (default: 1K to 8G)")

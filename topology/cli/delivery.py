@@ -27,8 +27,9 @@ def keep(result: Topology, args: argparse.Namespace) -> None:
     ranks: list[int | None] = []
     for host in result.hosts:
         ranks.extend(process.rank for process in host.processes)
-    if len(ranks) == 1 and ranks[0] and not args.solo and not is_stream(target) and os.path.exists(target):
-        target += f".rank{ranks[0]}"  # a rank that came after all had left knows less than they wrote
+    has_only_own_ranks = bool(ranks) and 0 not in ranks and set(ranks) == set(args.own_ranks)
+    if has_only_own_ranks and not is_stream(target) and os.path.exists(target):
+        target += f".rank{args.own_ranks[0]}"  # a rank that came after all had left knows less than they wrote
     try:
         inputs.emit(chunks(result), target)
     except TopologyError as error:

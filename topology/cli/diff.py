@@ -2,7 +2,7 @@
 
 import argparse
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.health.diff import diff
 from topology.model.names import printable
 
@@ -11,8 +11,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument("before", metavar="A", help="a document, or evidence about one host")
     parser.add_argument("after", metavar="B", nargs="?", help="the same (default: this machine)")
-    inputs.add_assume(parser)
-    inputs.add_json(parser)
+    arguments.add_assume(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

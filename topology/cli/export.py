@@ -4,13 +4,13 @@ import argparse
 from typing import Any
 
 from topology import export
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.model.errors import TopologyError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--to", required=True, choices=export.FORMATS, metavar="FORMAT", help=", ".join(export.FORMATS))
     add("--out", metavar="F", help="the file to write, or for galvatron the folder (default: standard output)")

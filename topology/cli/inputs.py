@@ -1,4 +1,4 @@
-"""What commands share: taking a FILE, assumptions and a fabric, and writing a result."""
+"""What commands share: opening a FILE, assumptions and a fabric, and writing a result."""
 
 import argparse
 import json
@@ -14,7 +14,6 @@ from topology.model.errors import TopologyError, warn
 from topology.model.files import is_stream, read_file, write_file
 from topology.model.host import Process
 from topology.model.ranks import device_id
-from topology.model.remedies import assumption_keys
 from topology.model.storage import MAX_DOCUMENT_BYTES, chunks, is_document, loads
 
 if TYPE_CHECKING:
@@ -23,44 +22,6 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _MOST_PROBLEMS_SHOWN = 5
 _INCOMPLETE_STATUS = 3
-
-
-def add_file(parser: argparse.ArgumentParser) -> None:
-    """Add FILE and --assume, which `subject` reads."""
-    parser.add_argument(
-        "files",
-        nargs="*",
-        metavar="FILE",
-        help="a document, or evidence about one host or many; - is standard input (default: this machine)",
-    )
-    add_assume(parser)
-
-
-def add_assume(parser: argparse.ArgumentParser) -> None:
-    """Add --assume, which `assumptions` and `with_assumptions` read."""
-    parser.add_argument(
-        "--assume",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help=f"fill in what is unknown: {', '.join(assumption_keys())}; may be repeated",
-    )
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    """Add --json."""
-    parser.add_argument("--json", action="store_true", help="print JSON")
-
-
-def add_fabric(parser: argparse.ArgumentParser) -> None:
-    """Add --fabric, which `fabric` reads."""
-    parser.add_argument(
-        "--fabric",
-        action="append",
-        metavar="F",
-        help="a file or folder from ibnetdiscover, iblinkinfo, lldpctl, Slurm, kubectl, aws or gcloud; "
-        "may be repeated for the parts of one description",
-    )
 
 
 def assumptions(args: argparse.Namespace) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.cli.messages import say
 from topology.cluster.reading import merge_files
 from topology.render.plain import counted
@@ -14,8 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "files", nargs="+", metavar="FILE", help="documents, a parallel shell's output, or the evidence of each host"
     )
     parser.add_argument("--out", default="-", metavar="F", help="the file to write (default: -)")
-    inputs.add_fabric(parser)
-    inputs.add_assume(parser)
+    arguments.add_fabric(parser)
+    arguments.add_assume(parser)
 
 
 def run(args: argparse.Namespace) -> None:

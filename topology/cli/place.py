@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from topology.cli import inputs, numbers
+from topology.cli import arguments, inputs, numbers
 from topology.export import hostfile
 from topology.model.errors import TopologyError
 from topology.model.files import write_file
@@ -23,7 +23,7 @@ _TRAFFIC = re.compile(r"(?P<axes>[^=]+)=(?:(?P<op>\w+):(?P<size>[^x]+)(?:x(?P<co
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--mesh", type=numbers.named_counts, metavar="pp=2,dp=4,tp=8", help="the axes, outermost first")
     add("--pick", type=int, metavar="K", help="pick the best K GPUs of a host")
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--subset", action="store_true", help="allow a mesh smaller than the cluster, on its best GPUs")
     add("--host", metavar="NAME", help="the host to pick from (default: the first)")
     add("--hostfile", metavar="F", help="also write the order as a hostfile")
-    inputs.add_json(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

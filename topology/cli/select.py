@@ -2,7 +2,7 @@
 
 import argparse
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.cli.messages import say
 from topology.health.selection import select_with_reasons
 from topology.render.plain import counted
@@ -12,7 +12,7 @@ _MOST_REASONS_SHOWN = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--hosts", action="append", metavar="LIST", help="the hosts to take, such as node[0-3,7] (default: all)")
     add("--exclude", action="append", metavar="LIST", help="hosts to leave out")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.model.document import Topology
 from topology.model.host import Host
 from topology.render import summary, terminal
@@ -11,13 +11,13 @@ from topology.render.switches import shared_switches
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--host", metavar="NAME", help="this host alone (default: the matrix is of the commonest layout)")
     add("--bandwidth", action="store_true", help="print the matrix as GB/s, not as kinds")
     add("--tree", action="store_true", help="add the PCIe tree")
     add("--html", metavar="F", help="write one self-contained page instead")
-    inputs.add_json(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 
 from rich.console import Console
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.cost.limits import DTYPES, limits
 from topology.hardware.catalogue import catalogue, identify
 from topology.model.errors import TopologyError
@@ -22,12 +22,12 @@ _RATE_COLUMNS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    inputs.add_file(parser)
+    arguments.add_file(parser)
     add = parser.add_argument
     add("--gpu", metavar="MODEL", help="the limits of a model: its key, driver name or PCI id")
     add("--list", action="store_true", help="list the catalogue")
     add("--host", metavar="NAME", help="this host alone")
-    inputs.add_json(parser)
+    arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, get_args
 
-from topology.cli import inputs
+from topology.cli import arguments, inputs
 from topology.cluster.synthesis import multiply, synthesize
 from topology.cluster.synthetic_fabric import FabricShape
 from topology.hardware.datasheets import Wiring
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--hosts", type=int, default=1, metavar="N", help="(default: 1)")
     add("--prefix", metavar="NAME", help="what the hosts' names start with (default: node)")
     add("--out", default="-", metavar="F", help="the file to write (default: -)")
-    inputs.add_assume(parser)
+    arguments.add_assume(parser)
     add = parser.add_argument_group("each host, with --gpu").add_argument
     add("--gpus-per-host", type=int, metavar="N", help="(default: as in the model's usual host; 8 cards)")
     add("--wiring", choices=get_args(Wiring), help="(default: the GPU's usual one)")

@@ -16,7 +16,7 @@ from topology.vendors import vendor_named
 def _gpus(host: Host) -> Iterator[Gap]:
     """Only evidence that lists the whole bus shows that a host has no GPU."""
     if not host.layout.gpus and not host.layout.shows_bus:
-        yield Gap("GPUs and their way to the network", how_to_show_links())
+        yield Gap("GPUs and their way to the network", how_to_show_links(()))
 
 
 def _links_between_gpus(host: Host) -> Iterator[Gap]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, model_validator
 
+from topology.model.bounds import MAX_WORLD_SIZE
 from topology.model.calibration import Calibration
 from topology.model.devices import Gpu
 from topology.model.errors import IncompleteError, TopologyError
@@ -22,7 +23,6 @@ from topology.model.record import Record
 from topology.model.versions import FIRST_VERSION, Since, version_of_fields
 from topology.model.vocabulary import Version
 
-MAX_WORLD_SIZE = 1 << 24
 _RECENT_LAYOUTS_KEPT = 16
 
 _T = TypeVar("_T")

@@ -1,43 +1,24 @@
-"""Choosing a way to gather, and running it to a result or a named failure."""
+"""Running a gathering to a result or a named failure."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 from topology.cluster.gather import mpi
 from topology.cluster.gather.exchange import UNCONFIRMED, exchange
 from topology.cluster.gather.full_disk import NoticeWatch, exchange_in_folder
 from topology.cluster.gather.job import Job, Progress, digest
+from topology.cluster.gather.party import Party
 from topology.cluster.gather.roll_call import RollCall
 from topology.cluster.gather.stores import DirectoryStore, paddle_store, torch_store
 from topology.cluster.gather.watchdog import State, supervise
 from topology.cluster.launchers import Launch
 from topology.model.document import Topology, with_problem
-from topology.model.errors import IncompleteError, TopologyError
+from topology.model.errors import IncompleteError
 from topology.model.ranks import name_ranks
 from topology.model.storage import loads
 
-_MODULES = {"torch": "torch", "paddle": "paddle", "mpi": "mpi4py"}
 _STORE_MARGIN_S = 5  # so that our own deadline, which can name who is missing, ends before the store's
 _TCP_STORES = {"torch": torch_store, "paddle": paddle_store}
-
-
-def choose_channel(wanted: str, launch: Launch, named: bool, has_folder: bool = False) -> str:
-    """The channel that --gather names or, for "auto", the one that suits the launcher.
-
-    Every rank must come to the same answer, so either all hosts are `named` by the user, or none. Named hosts may be
-    containers on one machine, which the launcher takes for one host but which share no folder. Pods that are given a
-    folder, which `has_folder` says, meet there: it needs no open port.
-    """
-    if wanted != "auto":
-        if wanted in _MODULES and not find_spec(_MODULES[wanted]):
-            raise TopologyError(f"--gather {wanted} needs the {_MODULES[wanted]} package")
-        return wanted
-    if launch.local_size == launch.world_size and not named:
-        return "dir"
-    if launch.whole_node and has_folder:
-        return "dir"
-    return next((channel for channel in launch.channels if find_spec(_MODULES[channel])), "dir")
 
 
 def gather(
@@ -45,6 +26,7 @@ def gather(
     channel: str,
     folder: Path,
     name: str,
+    party: Party,
     keep: Callable[[Topology], None],
     tick: Callable[[str], None],
 ) -> None:
@@ -69,12 +51,15 @@ def gather(
 
     def while_waiting() -> None:
         tick(state.doing or f"rank {launch.rank} is waiting for {state.whom}")
+        party.relay(state.whom, state.informed, state.document)
         if not state.informed and not state.doing:
             roll_call.tick()
         if channel == "dir" and launch.rank != 0 and watch.is_new():
             state.broken = f"rank 0 cannot write in {folder.absolute()}: {watch.reason()}"
 
-    state = State(_first_awaited(channel, launch))
+    state = State(_first_awaited(channel, job))
+    if news := party.last_news:
+        state = State(news.whom, document=news.document, informed=news.informed)
     supervise(work, state, job.deadline, while_waiting)
     if state.ended:
         roll_call.leave()
@@ -101,12 +86,13 @@ def gather(
     raise IncompleteError(f"{whom}: {cause}")
 
 
-def _first_awaited(channel: str, launch: Launch) -> str:
+def _first_awaited(channel: str, job: Job) -> str:
     """Whom a rank waits for before it has heard anything."""
     if channel == "mpi":
         return "MPI to start on every rank"
-    if launch.rank == 0:
-        return name_ranks(range(1, launch.world_size))
+    if job.launch.rank == 0:
+        others = [rank for rank in range(job.launch.world_size) if rank not in job.nonces]
+        return name_ranks(others) if others else "the merge"
     return name_ranks([0])
 
 

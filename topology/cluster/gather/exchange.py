@@ -1,17 +1,17 @@
 """Gathering over a key-value store, which may still hold what earlier runs left.
 
 1. Rank 0 puts a fresh nonce under `call`. Every other key starts with it.
-2. Each rank claims `rank-N` with its description and a nonce of its own.
+2. Each party's speaker claims `rank-N` with the description and a nonce of each of its ranks, and announces that.
 3. Rank 0 echoes that nonce under `echo-N`. Only then does the rank know that the call is not a stale one.
 4. Rank 0 keeps `status` and `result` up to date, until they are final. A sequel starts from an invitation in
    `status`.
-5. One rank for each destination writes the file. Every rank puts `done-N`, and rank 0 leaves last.
+5. One rank for each destination writes the file. Every speaker puts and announces `done-N`, and rank 0 leaves last.
 
 The second rank of each destination is its writer's deputy. It too keeps what was learnt, for the partial file.
+A guest whose speaker is gone comes as a party of its own, and is known again by its nonce.
 """
 
 import json
-import os
 import time
 import warnings
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from topology.cluster.gather.job import (
     Sequel,
     error_fields,
     error_in,
+    launcher_ranks,
     rejoin,
     require_same_sequel,
     split,
@@ -75,7 +76,7 @@ class _Rank:
         self.store = store
         self.job = job
         self.progress = progress
-        self.nonce = os.urandom(8).hex()
+        self.nonce = job.nonces[job.launch.rank]
         self.call = self.nonce  # rank 0's for good; the others take on each call that they find
 
     def put(self, key: str, **message: object) -> None:
@@ -111,12 +112,15 @@ class _Leader(_Rank):
 
     def __init__(self, store: Store, job: Job, progress: Progress) -> None:
         super().__init__(store, job, progress)
-        self._documents = {0: self.job.own}  # by rank
+        self._documents = {0: self.job.own}  # by the rank of their speaker
+        self._nonces = dict(job.nonces)  # of every rank that a document has
+        self._echoed: set[int] = set()
+        self._unread: set[int] = set()  # the speakers that are announced, and not yet received
         self._writers = {self.job.destination: 0}  # the rank that writes each destination
         self._deputies: dict[str, int] = {}
         self._layouts: dict[str, bytes | None] = {}
         self._damaged: set[int] = set()
-        self._with_sequel = {0: job.sequel is not None}  # by rank
+        self._with_sequel = dict.fromkeys(job.nonces, job.sequel is not None)  # by rank
         self._status: dict[str, Any] = {"waiting": "", "snapshot": 0, "beat": 0}
 
     def run(self) -> None:
@@ -159,18 +163,18 @@ class _Leader(_Rank):
 
     def _collect(self) -> None:
         """Wait until every rank has been received, reporting on the way who is missing."""
-        missing = list(range(1, self.job.launch.world_size))
+        world_size = self.job.launch.world_size
         reported_counts = None
         next_report = 0.0
         for _ in _polls():
-            missing = [rank for rank in missing if not self._receive(rank)]
+            self._receive_announced()
             self._check_for_clash()
-            if not missing:
+            if len(self._nonces) == world_size:
                 break
-            counts = (len(missing), len(self._damaged))
+            counts = (len(self._nonces), len(self._damaged))
             started = time.monotonic()
             if counts != reported_counts and started >= next_report:
-                self._report(missing)
+                self._report([rank for rank in range(world_size) if rank not in self._nonces])
                 reported_counts = counts
                 # Merging a large job takes time, which must not crowd out the collecting.
                 took_s = time.monotonic() - started
@@ -195,6 +199,11 @@ class _Leader(_Rank):
         if other != self.call or self.get("clash"):
             raise IncompleteError(CLASH)
 
+    def _receive_announced(self) -> None:
+        announced = self.store.announced(f"{self.call}.rank") - self._echoed
+        self._unread |= {rank for rank in announced if 0 < rank < self.job.launch.world_size}
+        self._unread = {rank for rank in sorted(self._unread) if not self._receive(rank)}
+
     def _receive(self, rank: int) -> bool:
         """Take in a rank's description and echo its nonce. False if it is not yet there, or is damaged."""
         content = self.store.get(f"{self.call}.rank-{rank}")
@@ -207,17 +216,22 @@ class _Leader(_Rank):
             self._layouts[key] = layout
             if layout is None:
                 return False
-            self._documents[rank] = rejoin(key, layout, document, rank)
+            t = rejoin(key, layout, document, rank)
+            nonces = {member: message["nonces"][str(member)] for member in launcher_ranks(t) if member is not None}
             writer = self._writers.setdefault(message["destination"], rank)
-            nonce = message["nonce"]
-            self._with_sequel[rank] = bool(message.get("sequel"))
         except (KeyError, TypeError, ValueError, TopologyError):
-            self._documents.pop(rank, None)
             self._damaged.add(rank)
             return False
+        if any(self._nonces.get(member, nonce) != nonce for member, nonce in nonces.items()):
+            raise IncompleteError(CLASH)
+        if not nonces.keys() <= self._nonces.keys():
+            self._documents[rank] = t
+        self._nonces |= nonces
+        self._with_sequel |= dict.fromkeys(nonces, bool(message.get("sequel")))
+        self._echoed.add(rank)
         if writer != rank:
             self._deputies.setdefault(message["destination"], rank)
-        self.put(f"echo-{rank}", nonce=nonce, writer=writer, deputy=self._deputies.get(message["destination"]))
+        self.put(f"echo-{rank}", nonce=nonces[rank], writer=writer, deputy=self._deputies.get(message["destination"]))
         return True
 
     def _report(self, missing: list[int]) -> None:
@@ -236,10 +250,13 @@ class _Leader(_Rank):
 
     def _await_others(self, writers: set[int]) -> None:
         """Keep the store for its readers. Only a rank that has a file to write is waited for to the end."""
-        pending = set(self._documents) - {0}
+        done: set[int] = set()
         give_up = time.monotonic() + min(_LINGER_S, self.job.deadline.remaining_s / 2)
         for _ in _polls():
-            pending = {rank for rank in pending if not self.get(f"done-{rank}")}
+            with suppress(IncompleteError):  # a clash is no longer this job's concern
+                self._receive_announced()  # guests whose speaker has gone
+            done |= self.store.announced(f"{self.call}.done")
+            pending = self._echoed - done
             if late := sorted(pending & writers):
                 self.progress.waiting(f"{name_ranks(late)} {UNCONFIRMED}")
             elif not pending or time.monotonic() > give_up:
@@ -247,7 +264,11 @@ class _Leader(_Rank):
 
 
 class _Follower(_Rank):
-    """Any rank but 0."""
+    """Any speaker but rank 0."""
+
+    def _polls(self) -> Iterator[None]:
+        """Other parties are taken to be as large as this one."""
+        return _polls(self.job.launch.world_size // len(self.job.nonces))
 
     def run(self) -> None:
         """Answer the call, wait for the result, and see that this rank's file is written."""
@@ -272,20 +293,21 @@ class _Follower(_Rank):
         finally:
             with suppress(Exception):  # the store's owner may have given up on us
                 self.put(f"done-{rank}", **outcome)
+                self.store.announce(f"{self.call}.done", rank)
 
     def _publish(self) -> dict[str, Any]:
         """Answer each call until one is echoed. The echo names the writer of this rank's file, and its deputy."""
         rank = self.job.launch.rank
         key, layout, document = split(self.job.own)
         message = {
-            "nonce": self.nonce,
+            "nonces": dict(self.job.nonces),
             "destination": self.job.destination,
             "layout": key,
             "document": document,
             "sequel": self.job.sequel is not None,
         }
         answered = {""}  # "" stands for no call
-        polls = _polls(self.job.launch.world_size)
+        polls = self._polls()
         while True:
             next(polls)
             echo = self.get(f"echo-{rank}")
@@ -296,14 +318,16 @@ class _Follower(_Rank):
                 answered.add(call)
                 self.call = call
                 self.store.claim(f"{call}.layout-{key}", layout)
-                if not self.store.claim(f"{call}.rank-{rank}", json.dumps(message).encode()):
+                if self.store.claim(f"{call}.rank-{rank}", json.dumps(message).encode()):
+                    self.store.announce(f"{call}.rank", rank)
+                else:
                     self.put("clash", by=rank)  # harmless, if the call is a stale one
 
     def _await_result(self, keeps_snapshots: bool) -> dict[str, Any]:
         """Wait for the final status, passing on meanwhile what rank 0 reports."""
         last: dict[str, Any] = {}
         last_heard = time.monotonic()
-        polls = _polls(self.job.launch.world_size)
+        polls = self._polls()
         while not (status := self.get("status")).get("final"):
             if "invitation" in status and self.job.sequel:
                 if status != last:
@@ -329,7 +353,7 @@ class _Follower(_Rank):
         self.progress.waiting(f"{name_ranks([writer])} {UNCONFIRMED}")
         if is_deputy and (content := self._result()):
             self.progress.learnt(content)
-        polls = _polls(self.job.launch.world_size)
+        polls = self._polls()
         while not (done := self.get(f"done-{writer}")):
             next(polls)
         return done

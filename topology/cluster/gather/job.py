@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -87,7 +87,8 @@ class Job:
 
     Attributes:
         launch: The rank's place in the job.
-        own: The rank's own document.
+        own: The document of the rank, and of the others that it speaks for.
+        nonces: For each of those ranks, a word that no other process has.
         destination: A key that is equal for the ranks that would write one file.
         finish: Makes the result from all the ranks' documents, on rank 0.
         deliver: Writes the result. It is called in one rank for each destination.
@@ -99,6 +100,7 @@ class Job:
 
     launch: Launch
     own: Topology
+    nonces: Mapping[int, str]
     destination: str
     finish: Callable[[list[Topology]], Topology]
     deliver: Callable[[Topology], None]
@@ -132,7 +134,7 @@ def rejoin(key: str, layout: bytes, rest: dict[str, object], rank: int) -> Topol
     """The document that `split` took apart, checked to be this rank's."""
     content = json.dumps({**rest, "layouts": {key: json.loads(layout)}}).encode()
     t = loads(content, f"rank {rank}'s description")
-    if launcher_ranks(t) != [rank] or key not in t.layouts:
+    if rank not in launcher_ranks(t) or key not in t.layouts:
         raise TopologyError(f"rank {rank}'s description is of another rank or layout")
     return t
 

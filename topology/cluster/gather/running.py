@@ -7,7 +7,8 @@ from typing import Any
 
 from topology.cluster.gather.collective import Group, gather_documents
 from topology.cluster.gather.mpi import MpiGroup
-from topology.cluster.launchers import Launch, as_rank, launch_of, sight
+from topology.cluster.launchers import Launch, launch_of, sight
+from topology.cluster.launchers.owning import as_rank
 from topology.cluster.merge import merge
 from topology.host.detection import view_of
 from topology.model.document import Topology

@@ -33,6 +33,12 @@ class Store(Protocol):
     def claim(self, key: str, value: bytes) -> bool:
         """Put the value only if nobody has, and say whether it was put."""
 
+    def announce(self, topic: str, rank: int) -> None:
+        """Say that the key `topic`-`rank` has been put, so that nobody need poll for each rank's."""
+
+    def announced(self, topic: str) -> set[int]:
+        """The ranks whose keys of this topic have been announced since the last call, and perhaps earlier ones."""
+
     def clear(self) -> None:
         """Remove everything, once the gathering is over."""
 
@@ -96,6 +102,18 @@ class DirectoryStore:
                 draft.unlink()
         return True
 
+    def announce(self, topic: str, rank: int) -> None:
+        """The file is its own announcement."""
+
+    def announced(self, topic: str) -> set[int]:
+        """The ranks that have a file of this topic."""
+        try:
+            names = os.listdir(self._folder)
+        except OSError:
+            return set()
+        endings = (name.removeprefix(f"{topic}-") for name in names if name.startswith(f"{topic}-"))
+        return {int(ending) for ending in endings if ending.isdecimal()}
+
     def make(self) -> None:
         """Make the folder, so that a rank learns at once if it cannot."""
         try:
@@ -142,6 +160,8 @@ class TcpStore:
     def __init__(self, store: Any, prefix: str) -> None:
         self._store = store
         self._prefix = prefix
+        self._tickets_seen: dict[str, int] = {}
+        self._tickets_unread: dict[str, list[int]] = {}
 
     @foreign_errors()
     def get(self, key: str) -> bytes | None:
@@ -185,6 +205,19 @@ class TcpStore:
             return False
         self.put(key, value)
         return True
+
+    def announce(self, topic: str, rank: int) -> None:
+        """Draw the topic's next ticket, and write the rank on it. Counters serve for both, since they never wait."""
+        self.count(f"{topic}/{self.count(topic, 1)}", rank + 1)
+
+    def announced(self, topic: str) -> set[int]:
+        """The ranks on the tickets that are new. One that has been drawn but not yet written on is read again."""
+        drawn = self.count(topic, 0)
+        tickets = [*self._tickets_unread.get(topic, ()), *range(self._tickets_seen.get(topic, 0) + 1, drawn + 1)]
+        written = {ticket: self.count(f"{topic}/{ticket}", 0) for ticket in tickets}
+        self._tickets_seen[topic] = drawn
+        self._tickets_unread[topic] = [ticket for ticket in tickets if not written[ticket]]
+        return {number - 1 for number in written.values() if number}
 
     def clear(self) -> None:
         """The store ends with its owner."""

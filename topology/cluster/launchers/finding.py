@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from topology.cluster.launchers.launch import Launch
 from topology.cluster.launchers.table import LAUNCHERS, PLAIN, Environment, Launcher
-from topology.model.document import MAX_WORLD_SIZE
+from topology.model.bounds import MAX_WORLD_SIZE
 from topology.model.errors import TopologyError
 
 _FIELDS = ("rank", "world_size", "local_rank", "local_size", "address", "port")
