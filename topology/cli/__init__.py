@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from topology.cli.messages import say
@@ -140,17 +141,27 @@ def _report_bug() -> int:
     return OUR_BUG
 
 
+def _without_pydantic_plugins() -> None:
+    """Keep pydantic from looking for plug-ins, which takes a twentieth of `detect`'s time even if they are disabled."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    loader = ModuleType("pydantic.plugin._loader")
+    vars(loader)["get_plugins"] = tuple
+    sys.modules.setdefault(loader.__name__, loader)
+
+
 def run(arguments: Sequence[str] | None = None) -> NoReturn:
     """The process's entry point."""
     arguments = _command_first(arguments)
     if arguments and arguments[0] == "detect":
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until detect is ready to answer it
-        # In search of plug-ins, pydantic would read every installed package's metadata, once for each rank.
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    gc.set_threshold(200_000)  # most of a short run is imports, which leave no garbage
+        _without_pydantic_plugins()
+    gc.set_threshold(500_000)  # most of a short run is imports, which leave no garbage
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     status = main(arguments)
+    if "detect" in arguments[:1]:
+        sys.stderr.flush()
+        os._exit(status)  # its output is flushed, and taking the interpreter apart would add a twentieth to its time
     gc.freeze()  # nor is there any point in a last collection
     sys.exit(status)

@@ -1,19 +1,21 @@
 """The base of every stored record, and the field types that records share."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     PlainSerializer,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
 )
+from pydantic_core import CoreSchema, core_schema
 
 from topology.model.ranges import format_ranges, parse_ranges
 
@@ -30,11 +32,16 @@ def _no_boolean(value: object) -> object:
     return value
 
 
+def _number(schema: CoreSchema) -> GetPydanticSchema:
+    """A bounded number that is no boolean. Given whole, its schema is built in half the time that `Field` takes."""
+    return GetPydanticSchema(lambda *_: core_schema.no_info_before_validator_function(_no_boolean, copy(schema)))
+
+
 # The bounds are far beyond any hardware, and keep the products and quotients of a few figures finite.
-Positive = Annotated[float, Field(ge=1e-20, le=1e20), BeforeValidator(_no_boolean)]
-Count = Annotated[int, Field(gt=0, lt=1 << 63), BeforeValidator(_no_boolean)]
-Index = Annotated[int, Field(ge=0, lt=1 << 63), BeforeValidator(_no_boolean)]
-GivenRate = Annotated[float, Field(ge=1e-6, le=1e9), BeforeValidator(_no_boolean)]
+Positive = Annotated[float, _number(core_schema.float_schema(ge=1e-20, le=1e20))]
+Count = Annotated[int, _number(core_schema.int_schema(gt=0, lt=1 << 63))]
+Index = Annotated[int, _number(core_schema.int_schema(ge=0, lt=1 << 63))]
+GivenRate = Annotated[float, _number(core_schema.float_schema(ge=1e-6, le=1e9))]
 """A rate or a ratio that a user gives. What is worked out from it stays within `Positive`."""
 Name = Annotated[str, Field(min_length=1)]
 
@@ -78,10 +85,10 @@ class Record(BaseModel):
 
     def model_copy(self: _R, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> _R:
         """A copy as pydantic makes it, but without the cached values, which would describe the original."""
-        copy = super().model_copy(update=update, deep=deep)
-        for cached in copy.__dict__.keys() - type(self).model_fields.keys():
-            del copy.__dict__[cached]
-        return copy
+        copied = super().model_copy(update=update, deep=deep)
+        for cached in copied.__dict__.keys() - type(self).model_fields.keys():
+            del copied.__dict__[cached]
+        return copied
 
     def replace(self: _R, **changes: Any) -> _R:
         """A copy in which these fields have new values. They are not validated."""

@@ -4,7 +4,8 @@ import gzip
 import io
 import json
 import tarfile
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -15,6 +16,7 @@ from topology.system.interface import Answer, CommandResult, Library, System
 
 MEMBER = "gputopo-capture.json"
 _VERSION = 1
+_T = TypeVar("_T")
 
 
 class Capture(Record):
@@ -78,6 +80,9 @@ class Recorder:
         self._keep(answers, question, self._system.ask(library, call, *arguments))
         return answers.get(question)
 
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        return self._system.asking(library, work)
+
     def environment(self) -> dict[str, str]:
         return self.capture.environment
 
@@ -107,6 +112,9 @@ class Replay:
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
         return self._capture.libraries.get(library.name, {}).get(_question(call, *arguments))
+
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        return work()
 
     def environment(self) -> dict[str, str]:
         return self._capture.environment

@@ -17,7 +17,8 @@ Other lines, such as a login's banner, are passed over. So are kinds of line tha
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 from urllib.parse import unquote
 
 from topology.model.errors import TopologyError
@@ -41,6 +42,7 @@ IDENTITY: tuple[Wanted, ...] = (
     Command(_ADDRESSES),
 )
 """The rows of the collector's table from which `Collected.identity` is worked out."""
+_T = TypeVar("_T")
 
 
 def split_outputs(text: str) -> tuple[list[str], str]:
@@ -140,6 +142,9 @@ class Collected:
         """The collector loads no library, but has a function for each question about its own process."""
         result = self.run(f"{library.name}_{call}", *map(str, arguments))
         return Answer(OK, result.output) if result and result.status == 0 else None
+
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        return work()
 
     def environment(self) -> dict[str, str]:
         return self._variables

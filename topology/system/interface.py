@@ -1,7 +1,7 @@
 """What detection may ask of a machine. Every answer is plain data, so that it can be recorded."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 TOPOLOGY_FILE_VARIABLE = "NCCL_TOPO_FILE"
 
@@ -12,6 +12,7 @@ OK = 0
 """The code of a library call that succeeded."""
 HUNG = -1
 """The code of a library call that never returned. All other codes are the library's own."""
+_T = TypeVar("_T")
 
 
 class Answer(NamedTuple):
@@ -69,6 +70,9 @@ class System(Protocol):
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
         """Make one call of a vendor's library."""
+
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        """Do some work that only asks a library, many times. It may be done twice, so it must change nothing."""
 
     def environment(self) -> dict[str, str]:
         """The variables that bear on detection, as far as they are set."""

@@ -7,7 +7,9 @@ import re
 import signal
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from topology.model.vendor_table import known_vendors
 from topology.system.counter_files import CounterFiles, is_counter
@@ -23,6 +25,7 @@ _ASKS_THE_DEVICE = re.compile(
     r"/sys/.*/(?:(?:current|max)_link_\w+|pp_dpm_\w+|current_\w+_partition|rate|state|speed|vpd|fw_ver|link_layer)"
 )
 _SHARE_OF_ONE_READ = 0.1  # of the time that is left, so that one device cannot cost the answers of all the others
+_T = TypeVar("_T")
 
 
 def _launchers_address() -> str | None:
@@ -156,6 +159,9 @@ class LiveSystem:
         if library.name not in self._gateways:
             self._gateways[library.name] = Gateway(library, self._deadline)
         return self._gateways[library.name]
+
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        return self._gateway(library).run(work)
 
     def environment(self) -> dict[str, str]:
         """The variables that bear on detection. No others are read, so a capture can hold no others."""

@@ -5,13 +5,15 @@ import posixpath
 import stat
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from topology.system.interface import Answer, CommandResult, Library
 
 _MAX_LINKS = 40  # as Linux allows in one path
 _MAX_FILE_BYTES = 16 << 20
 _NOWHERE = "/\n"  # a path that no copy holds
+_T = TypeVar("_T")
 
 
 class _Tree(ABC):
@@ -67,6 +69,9 @@ class _Tree(ABC):
 
     def ask(self, library: Library, call: str, *arguments: int | str) -> Answer | None:
         return None
+
+    def asking(self, library: Library, work: Callable[[], _T]) -> _T:
+        return work()
 
     def environment(self) -> dict[str, str]:
         return {}

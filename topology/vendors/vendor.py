@@ -107,7 +107,7 @@ def _never(_: object) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Vendor(VendorFacts):
     """A maker of GPUs: the plain data of `VendorFacts`, and how its hardware is found, wired, selected and judged.
 

@@ -1,5 +1,7 @@
 """Asking a machine about its NVIDIA GPUs: NVML or, without it, at most four runs of nvidia-smi."""
 
+from functools import partial
+
 from topology.model.errors import warn
 from topology.sources.facts import Facts, driver_failure
 from topology.system import interface
@@ -22,7 +24,7 @@ def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
         return []
     started = nvml_library.ask(system, "init")
     if started.code == interface.OK:
-        facts = read_nvml(system)
+        facts = system.asking(nvml_library.NVML, partial(read_nvml, system))
         nvml_library.ask(system, "shutdown")
         return [facts]
     if started.code == nvml_library.DRIVER_NOT_LOADED and on_bus is False:
