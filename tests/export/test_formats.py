@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import tracemalloc
 from contextlib import suppress
 from itertools import combinations
 from xml.etree import ElementTree
@@ -141,3 +142,30 @@ def test_a_slurm_block_below_the_usual_size_is_warned_of():
     t = synthesize("GB200", hosts=54, nvlink_domain_hosts=18)
     with pytest.warns(topology.TopologyWarning, match="18 nodes in every block"):
         export.dumps(t.replace(hosts=t.hosts[:-1]), "slurm-block")
+
+
+@pytest.mark.parametrize("to", ["graphml", "node-link", "dot"])
+def test_a_graph_is_written_without_being_held(to):
+    def peak_bytes(hosts):
+        t = topology.synthesize("H100-SXM", hosts=hosts)
+        tracemalloc.start()
+        written = sum(map(len, export.chunks(t, to)))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak, written
+
+    peak_bytes(2)
+    (small, _), (large, _) = peak_bytes(10), peak_bytes(60)
+    assert (large - small) / 50 < 5000  # for each further host: its ranks, and not its nodes and edges
+
+
+def test_the_written_graphs_are_the_graph():
+    t = topology.synthesize("GB200", hosts=4, nvlink_domain_hosts=2, fabric="rail")
+    graph = topology.to_networkx(t)
+    linked = networkx.node_link_graph(json.loads(export.dumps(t, "node-link")), edges="edges")
+    parsed = networkx.parse_graphml(export.dumps(t, "graphml"), force_multigraph=True)
+    for other in (linked, parsed):
+        assert dict(other.nodes(data="kind")) == dict(graph.nodes(data="kind"))
+        assert other.number_of_edges() == graph.number_of_edges()
+        for a, b, key, gbyte_s in graph.edges(keys=True, data="bandwidth_gbyte_s"):
+            assert other.edges[a, b, key].get("bandwidth_gbyte_s") == gbyte_s

@@ -1,6 +1,7 @@
 """Real Paddle loads the export, and its own cost model follows the links."""
 
 import json
+from itertools import permutations
 
 import paddle
 import pytest
@@ -10,9 +11,11 @@ from paddle.distributed.auto_parallel.static.cost.comm_op_cost import AllreduceS
 
 from tests.support.fakes import gputopo
 from tests.support.machines import BRIDGED, H100, MIG, matrix
+from tests.support.odd_clusters import odd_cluster
 from tests.support.sysfs import amd, hgx
-from topology import IncompleteError, MissingFigureError, assume, export, merge
+from topology import IncompleteError, MissingFigureError, assume, export, merge, path
 from topology.export.paddle import to_cluster
+from topology.export.paddle.entries import Entries
 
 BYTES = 256 << 20
 
@@ -104,3 +107,14 @@ def test_an_incomplete_result_is_refused_unless_allowed(read):
     with pytest.raises(IncompleteError, match="gpu8"):
         to_cluster(t)
     assert len(to_cluster(t, allow_incomplete=True).get_all_devices("GPU")) == 8
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_hosts_that_look_alike_to_the_export_do_so_to_the_router(seed):
+    t = assume(odd_cluster(seed), nic_gbit_s=100, oversubscription=2)
+    entries = Entries(t, effective=False)
+    for source, target in permutations(range(len(t.ranks)), 2):
+        found = path(t, source, target)
+        if found.bandwidth_gbyte_s and t.ranks[source].host != t.ranks[target].host:
+            link = entries.link(source, target)
+            assert link[1:] == (found.kind, found.bandwidth_gbyte_s, found.latency_us / 1000)

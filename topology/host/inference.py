@@ -25,6 +25,9 @@ class TreeInference:
         self._pairs = [pair for pair in pairs if pair.kind in PCIE_DISTANCES]
         in_matrix = {pair.a for pair in self._pairs} | {pair.b for pair in self._pairs}
         self._devices = [device for device in devices if device in in_matrix]
+        self._pairs_from: dict[DeviceFacts, list[Pair]] = {device: [] for device in in_matrix}
+        for pair in self._pairs:
+            self._pairs_from[pair.a].append(pair)
         self._hops_made: Counter[NodeKind] = Counter()
 
     def place(self) -> list[list[DeviceFacts]]:
@@ -48,7 +51,8 @@ class TreeInference:
         if len(devices) <= 1:
             return [list(devices)]
         near = PCIE_DISTANCES[: PCIE_DISTANCES.index(farthest) + 1]
-        return connected_groups(devices, (pair for pair in self._pairs if pair.kind in near))
+        pairs = (pair for device in devices for pair in self._pairs_from[device] if pair.kind in near)
+        return connected_groups(devices, pairs)
 
     def _new_hop(self, kind: NodeKind) -> Hop:
         number = self._hops_made[kind]

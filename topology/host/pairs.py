@@ -32,9 +32,13 @@ def combine_pairs(
     `combined_device` gives, for each source's device, the one that it became.
     """
     answers = _answers(sources, combined_device, kept)
-    _check_one_matrix(answers)
+    if sum(bool(facts.pairs) for facts in sources) > 1:
+        _check_one_matrix(answers)
     pairs = []
     for question in sorted(answers):
+        if len(answers[question]) == 1:  # as for nearly all of a large matrix's cells
+            pairs.append(Pair(kept[question.a], kept[question.b], *answers[question][0].pair[2:]))
+            continue
         best = best_values(
             (facts.source, {"kind": pair.kind, "count": pair.count, "gbyte_s": pair.gbyte_s})
             for facts, pair in answers[question]

@@ -55,6 +55,8 @@ def best_values(claims: Iterable[tuple[str, Mapping[str, Any]]]) -> dict[str, An
 
 def _best(field: str, offers: list[tuple[str, Any]]) -> Any:
     """Equally trusted values are chosen between by their text, so that the order of the evidence does not matter."""
+    if len(offers) == 1:
+        return offers[0][1]
     best_trust = min(trust(source, field) for source, _ in offers)
     tied = [value for source, value in offers if trust(source, field) == best_trust]
     return tied[0] if len(tied) == 1 else min(tied, key=repr)

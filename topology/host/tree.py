@@ -6,6 +6,7 @@ from itertools import combinations, count, product
 from topology.hardware.links import pcie_gbyte_s
 from topology.host.inference import TreeInference
 from topology.model.layout import Link, Node
+from topology.model.link_types import SMP
 from topology.model.names import natural_order
 from topology.sources.facts import DeviceFacts, Facts, GpuFacts, Hop, PcieLink
 from topology.sources.pci import join_cards
@@ -53,7 +54,7 @@ def links_between_cpus(nodes: list[Node]) -> list[Link]:
     """The edges by which every CPU reaches every other, and whatever has no known place."""
     cpus = sorted((node.id for node in nodes if node.kind == "cpu"), key=natural_order)
     unknown_trees = [node.id for node in nodes if node.kind == "pcie_unknown"]
-    links = [Link(a=a, b=b, kind="smp") for a, b in combinations(cpus, 2)]
+    links = [Link(a=a, b=b, kind=SMP.kind, latency_us=SMP.latency_us) for a, b in combinations(cpus, 2)]
     links += [Link(a=tree, b=cpu, kind="internal") for tree, cpu in product(unknown_trees, cpus)]
     return links
 

@@ -1,7 +1,8 @@
-"""The whole document as one networkx graph."""
+"""The whole document as one graph: in parts, or in networkx."""
 
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from topology.model.cabling import ASSUMED_NETWORK, Cabling, cable_gbyte_s
 from topology.model.document import Topology
@@ -14,6 +15,21 @@ if TYPE_CHECKING:
     import networkx
 
     Graph = networkx.MultiGraph[str]
+
+
+class Node(NamedTuple):
+    """A node of the graph."""
+
+    name: str
+    attributes: dict[str, Any]
+
+
+class Edge(NamedTuple):
+    """An edge of the graph, between the nodes of these names."""
+
+    a: str
+    b: str
+    attributes: dict[str, Any]
 
 
 def switch_node(switch: str) -> str:
@@ -50,90 +66,84 @@ def to_networkx(t: Topology) -> "Graph":
     import networkx
 
     graph: Graph = networkx.MultiGraph()
-    cabling = t.derive(Cabling)
-    if len(t.hosts) > 1 or not cabling.assumed:
-        _add_switches(graph, t, cabling)
-    domain_sizes = Counter(host.nvlink_domain for host in t.hosts)
-    for host in t.hosts:
-        _add_host(graph, host)
-        _add_nic_cables(graph, host, cabling)
-        if host.nvlink_domain and domain_sizes[host.nvlink_domain] > 1:
-            _join_domain(graph, host, domain_node(host.nvlink_domain))
-    for rank in t.ranks:
-        graph.nodes[f"{rank.host}/{rank.gpu}"]["ranks"].append(rank.index)
+    graph.add_nodes_from(nodes_of(t))
+    graph.add_edges_from(edges_of(t))
     return graph
 
 
-def _add_edge(
-    graph: "Graph",
-    a: str,
-    b: str,
-    *,
-    kind: str,
-    count: int,
-    gbyte_s: float | None,
-    basis: Basis | None,
-    latency_us: float,
-) -> None:
-    """Add an edge that is outside any host's layout. An unknown rate has no basis."""
-    if not gbyte_s:
-        basis = None
-    graph.add_edge(a, b, kind=kind, bandwidth_gbyte_s=gbyte_s, count=count, latency_us=latency_us, basis=basis)
+def nodes_of(t: Topology) -> Iterator[Node]:
+    """The nodes one by one, so that a large graph need not be held: those outside the hosts, and then each host's."""
+    yield from _switch_nodes(t)
+    for domain in _domains(t):
+        yield Node(domain_node(domain), {"kind": "nvlink_domain"})
+    ranks: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for rank in t.ranks:
+        ranks[rank.host, rank.gpu].append(rank.index)
+    for host in t.hosts:
+        yield from _host_nodes(host.replace(), ranks)  # a copy, so that the devices which it works out are not kept
 
 
-def _add_switches(graph: "Graph", t: Topology, cabling: Cabling) -> None:
-    """Add the network's switches and the cables between them, or the one switch that is assumed."""
-    if cabling.assumed or t.fabric is None:
-        graph.add_node(switch_node(ASSUMED_NETWORK), kind="net_switch", assumed=True)
-        return
-    for switch in t.fabric.switches:
-        graph.add_node(switch_node(switch.id), kind="net_switch", assumed=False, **switch.model_dump())
-    for cable in t.fabric.cables:
+def edges_of(t: Topology) -> Iterator[Edge]:
+    """The edges one by one. Those between the same two nodes are all among the fabric's, or all among one host's."""
+    cabling = t.derive(Cabling)
+    switches = {node.name for node in _switch_nodes(t)}
+    domains = _domains(t)
+    for cable in t.fabric.cables if t.fabric and not cabling.assumed else ():
         gbyte_s = cable.rate_gbit_s / 8 if cable.rate_gbit_s else None
-        _add_edge(
-            graph,
-            switch_node(cable.a),
-            switch_node(cable.b),
-            kind=NET.kind,
-            count=cable.count,
-            gbyte_s=gbyte_s,
-            basis=cable.basis,
-            latency_us=SWITCH_HOP_US,
-        )
+        attributes = _attributes(NET.kind, cable.count, gbyte_s, cable.basis, SWITCH_HOP_US)
+        yield Edge(switch_node(cable.a), switch_node(cable.b), attributes)
+    for host in t.hosts:
+        for link in host.layout.links:
+            yield Edge(f"{host.name}/{link.a}", f"{host.name}/{link.b}", link.model_dump(exclude={"a", "b"}))
+        yield from (cable for cable in _nic_cables(host, cabling) if cable.b in switches)
+        if host.nvlink_domain and host.nvlink_domain in domains:
+            yield from _edges_to_domain(host, domain_node(host.nvlink_domain))
 
 
-def _add_host(graph: "Graph", host: Host) -> None:
+def _attributes(kind: str, count: int, gbyte_s: float | None, basis: Basis | None, latency_us: float) -> dict[str, Any]:
+    """Those of an edge that is outside any host's layout. An unknown rate has no basis."""
+    basis = basis if gbyte_s else None
+    return {"kind": kind, "bandwidth_gbyte_s": gbyte_s, "count": count, "latency_us": latency_us, "basis": basis}
+
+
+def _switch_nodes(t: Topology) -> Iterator[Node]:
+    """The network's switches, or the one that is assumed. A lone host has no assumed one."""
+    if t.fabric and not t.derive(Cabling).assumed:
+        for switch in t.fabric.switches:
+            yield Node(switch_node(switch.id), {"kind": "net_switch", "assumed": False, **switch.model_dump()})
+    elif len(t.hosts) > 1:
+        yield Node(switch_node(ASSUMED_NETWORK), {"kind": "net_switch", "assumed": True})
+
+
+def _domains(t: Topology) -> dict[str, None]:
+    """The NVLink domains that join hosts, in the order of their first hosts."""
+    sizes = Counter(host.nvlink_domain for host in t.hosts)
+    linked = (host.nvlink_domain for host in t.hosts if host.layout.switch_links)
+    return dict.fromkeys(domain for domain in linked if domain and sizes[domain] > 1)
+
+
+def _host_nodes(host: Host, ranks: dict[tuple[str, str], list[int]]) -> Iterator[Node]:
     for gpu in host.gpus:
-        graph.add_node(f"{host.name}/{gpu.id}", kind="gpu", host=host.name, ranks=[], **gpu.model_dump())
+        own = {"kind": "gpu", "host": host.name, "ranks": ranks.get((host.name, gpu.id), [])}
+        yield Node(f"{host.name}/{gpu.id}", own | gpu.model_dump())
     for nic in host.nics:
-        graph.add_node(f"{host.name}/{nic.id}", kind="nic", host=host.name, **nic.model_dump())
+        yield Node(f"{host.name}/{nic.id}", {"kind": "nic", "host": host.name, **nic.model_dump()})
     for node in host.layout.nodes:
-        graph.add_node(f"{host.name}/{node.id}", host=host.name, **node.model_dump())
-    for link in host.layout.links:
-        graph.add_edge(f"{host.name}/{link.a}", f"{host.name}/{link.b}", **link.model_dump(exclude={"a", "b"}))
+        yield Node(f"{host.name}/{node.id}", {"host": host.name, **node.model_dump()})
 
 
-def _add_nic_cables(graph: "Graph", host: Host, cabling: Cabling) -> None:
-    """Join each NIC that is not known to be down to its switch."""
+def _nic_cables(host: Host, cabling: Cabling) -> Iterator[Edge]:
+    """From each NIC that is not known to be down to its switch."""
     for nic_id, port in cabling.ports(host).items():
         nic = host.layout.nic_by_id[nic_id]
-        switch = switch_node(port.switch)
-        if nic.active is False or switch not in graph:  # a lone host's graph has no assumed switch
-            continue
-        _add_edge(
-            graph,
-            f"{host.name}/{nic_id}",
-            switch,
-            kind=NET.kind,
-            count=1,
-            gbyte_s=cable_gbyte_s(nic.rate_gbit_s, port),
-            basis=nic.basis or "reported",
-            latency_us=NET.latency_us,
-        )
+        if nic.active is not False:
+            gbyte_s = cable_gbyte_s(nic.rate_gbit_s, port)
+            attributes = _attributes(NET.kind, 1, gbyte_s, nic.basis or "reported", NET.latency_us)
+            yield Edge(f"{host.name}/{nic_id}", switch_node(port.switch), attributes)
 
 
-def _join_domain(graph: "Graph", host: Host, domain: str) -> None:
-    """Join a host's GPU switch to the NVLink domain that it shares with other hosts.
+def _edges_to_domain(host: Host, domain: str) -> Iterator[Edge]:
+    """From a host's GPU switch to the NVLink domain that it shares with other hosts.
 
     A rack's switches are outside its hosts, so this edge carries every GPU's links and adds no delay.
     """
@@ -141,19 +151,11 @@ def _join_domain(graph: "Graph", host: Host, domain: str) -> None:
     for link in host.layout.switch_links.values():
         links_by_switch[link.b].append(link)
     for switch, links in links_by_switch.items():
-        graph.add_node(domain, kind="nvlink_domain")
         rates = [link.bandwidth_gbyte_s for link in links if link.bandwidth_gbyte_s]
-        all_rates_known = len(rates) == len(links)
-        _add_edge(
-            graph,
-            f"{host.name}/{switch}",
-            domain,
-            kind=_link_kind_through(host.layout.kinds[switch]),
-            count=sum(link.count or 0 for link in links),
-            gbyte_s=sum(rates) if all_rates_known else None,
-            basis="derived",
-            latency_us=0.0,
-        )
+        gbyte_s = sum(rates) if len(rates) == len(links) else None
+        kind = _link_kind_through(host.layout.kinds[switch])
+        count = sum(link.count or 0 for link in links)
+        yield Edge(f"{host.name}/{switch}", domain, _attributes(kind, count, gbyte_s, "derived", latency_us=0.0))
 
 
 def _link_kind_through(switch_kind: str) -> str:

@@ -102,9 +102,14 @@ def gpu_link_types() -> list[LinkType]:
     return [found for found in link_types().values() if found.joins_gpus]
 
 
-def switch_types() -> dict[str, SwitchType]:
+def switch_types() -> Mapping[str, SwitchType]:
     """The switches between GPUs, by their node kind."""
-    return {found.switch.kind: found.switch for found in link_types().values() if found.switch}
+    return _switch_table(known_vendors())
+
+
+@lru_cache(maxsize=1)
+def _switch_table(vendors: tuple[VendorFacts, ...]) -> dict[str, SwitchType]:
+    return {found.switch.kind: found.switch for found in _table(vendors).values() if found.switch}
 
 
 def estimated_link(kind: str, label: str, route_kind: str, route_rank: int) -> LinkType:

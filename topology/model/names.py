@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 INSTANCE_ID = re.compile(r"i-(?:[0-9a-f]{17}|[0-9a-f]{8})")
 """The id of an EC2 instance, in its present form or the older and shorter one."""
@@ -12,6 +13,7 @@ _IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 _CONTROL = "[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
+@lru_cache(maxsize=4096)  # the few names of devices are sorted again for every host
 def natural_order(name: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts node9 before node10."""
     parts = _DIGITS.split(name)  # text at the even positions, and numbers at the odd ones

@@ -3,13 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from topology.model.layout import Layout, Link
 from topology.model.link_types import gpu_link_types, link_type, switch_types, vendor_link_types
+from topology.model.vendor_table import known_vendors
 from topology.routing.route_kinds import vendor_route_kind
 from topology.routing.search import Reached, nodes_to, search
+
+_RECENT_WIRINGS = 32
 
 
 class Route(NamedTuple):
@@ -80,6 +84,18 @@ def _scopes(relay: bool) -> list[_Scope]:
     return [_Scope(scope.links | relayed_by_software, scope.crosses | relays) for scope in scopes]
 
 
+@lru_cache(maxsize=64)
+def _scopes_with(link_kinds: frozenset[str], relay: bool, _vendors: object) -> list[_Scope]:
+    """The scopes that have one of these kinds of link. Most are of other vendors' links than a host's."""
+    return [scope for scope in _scopes(relay) if scope.links & link_kinds]
+
+
+@lru_cache(maxsize=_RECENT_WIRINGS)
+def _routes_of_wiring(*_wiring: object) -> dict[tuple[str, str, bool], Route]:
+    """The routes found so far. Layouts often differ in nothing that bears on them, such as their CPU or memory."""
+    return {}
+
+
 def needs_of(link: Link) -> list[str]:
     """The assumptions that would give a link its rate."""
     if not link.unrated:
@@ -109,9 +125,11 @@ class Routes:
             if not self._hides_rated_pcie(link):
                 self._neighbours[link.a].append((link.b, link))
                 self._neighbours[link.b].append((link.a, link))
-        self._scopes = {relay: _scopes(relay) for relay in (False, True)}
+        present = frozenset(link.kind for link in layout.links) | {"pcie"}
+        self._scopes = {relay: _scopes_with(present, relay, known_vendors()) for relay in (False, True)}
         self._searched: dict[tuple[str, _Scope], dict[str, Reached]] = {}
-        self._found: dict[tuple[str, str, bool], Route] = {}
+        unseen = tuple(gpu.id for gpu in layout.gpus if not gpu.peers_known)
+        self._found = _routes_of_wiring(layout.links, tuple(layout.kinds.items()), unseen, known_vendors())
 
     def between(self, a: str, b: str, relay: bool = False) -> Route:
         """The best route from `a` to `b`. With `relay`, GPUs on the way pass the data on over any of their links."""

@@ -136,6 +136,7 @@ class MeasuredLinks:
         self._sides: dict[Side, Reading] = {}
         self._pairs: dict[GpuPair, Reading] = {}
         self._sole_outlet: dict[str, Outlet] = {}  # of the hosts where all traffic takes one, as gloo's does
+        self._of_nodes: dict[tuple[str, str, Direction], Reading | None] = {}
         for measurement in t.measurements:
             self._add(measurement)
 
@@ -165,6 +166,13 @@ class MeasuredLinks:
         """The reading of an outlet in this direction or, where only the other was timed, in that."""
         other: Direction = "send" if direction == "receive" else "receive"
         return self._sides.get(Side(outlet, direction)) or self._sides.get(Side(outlet, other))
+
+    def of_node(self, host: Host, node: str, direction: Direction) -> Reading | None:
+        """The reading of the outlet of a GPU or a NIC."""
+        key = host.name, node, direction
+        if key not in self._of_nodes:
+            self._of_nodes[key] = self.through(self.outlet(host, node), direction)
+        return self._of_nodes[key]
 
     def between(self, host: Host, sender: str, receiver: str) -> Reading | None:
         """The reading from one GPU of a host to another or, where only the way back was timed, of that."""

@@ -6,6 +6,7 @@ over PCIe. NCCL relays only what it sends. So a receiver leaves its own NIC only
 it, and then receives over PCIe.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from topology.model.cabling import Cabling, cable_gbyte_s
@@ -118,6 +119,11 @@ class Network:
         if host.name not in self._assignments:
             self._assignments[host.name] = assigned_nics(self._t, host)
         return self._assignments[host.name]
+
+    def place_of(self, host: Host) -> Hashable:
+        """A key that is equal for hosts whose ways to any third host have the same kinds, rates and latencies."""
+        cables = sorted((nic, port.switch, port.rate_gbit_s or 0) for nic, port in self._cabling.ports(host).items())
+        return host.layout.id, host.nvlink_domain, tuple(self.assignment(host).nics), tuple(cables)
 
     def has_nic(self, host: Host, node: str) -> bool:
         """Whether a node is a NIC, or its host has one that works. The fabric need not show it."""

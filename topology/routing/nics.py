@@ -5,6 +5,7 @@ Paths, costs, bindings, synthetic fabrics and the page all take their NICs from 
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from topology.model.cabling import Cabling
@@ -13,6 +14,7 @@ from topology.model.document import Topology
 from topology.model.host import Host
 from topology.model.layout import Layout
 from topology.model.names import natural_order
+from topology.model.vendor_table import known_vendors
 from topology.routing.host_routes import Routes
 from topology.routing.nic_roles import fastest_class, nic_roles
 from topology.routing.route_kinds import distance
@@ -27,6 +29,12 @@ class Remoteness(NamedTuple):
     on_other_numa_node: bool
 
 
+@lru_cache(maxsize=32)
+def _remoteness_in_shape(*_shape: object) -> dict[tuple[str, str], Remoteness]:
+    """What is known so far of a graph of this shape. Rates do not bear on it, and layouts mostly differ in those."""
+    return {}
+
+
 class NicChoice:
     """The NICs of one layout. Get it with `layout.derive(NicChoice)`.
 
@@ -39,7 +47,12 @@ class NicChoice:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._routes = layout.derive(Routes)
-        self._remoteness: dict[tuple[str, str], Remoteness] = {}
+        self._remoteness = _remoteness_in_shape(
+            tuple((link.a, link.b, link.kind, link.unrated) for link in layout.links),
+            tuple(layout.kinds.items()),
+            tuple(device.numa for device in (*layout.gpus, *layout.nics)),
+            known_vendors(),
+        )
         self._assignments: dict[tuple[str, ...], NicAssignment] = {}
 
         near = {}

@@ -170,6 +170,7 @@ class Paths:
         self._switches = t.derive(Switches)
         self._measured = t.derive(MeasuredLinks) if t.measurements else None
         self._t = t
+        self._uplinks = "", "", math.inf
 
     def between(self, a: Place, b: Place, relay: bool = False) -> Path:
         """As `path`, for ends that have been located."""
@@ -177,6 +178,10 @@ class Paths:
         if self._measured and not (relay and a.host is b.host and found != self._by_labels(a, b, relay=False)):
             found.measured_gbyte_s, found.measured_latency_us = self._as_measured(self._measured, a, b, found)
         return found
+
+    def as_measured(self, a: Place, b: Place, by_labels: Path) -> tuple[float | None, float | None]:
+        """The measured rate and latency of the direct path between two ends, where there are any."""
+        return self._as_measured(self._measured, a, b, by_labels) if self._measured else (None, None)
 
     def _as_measured(self, links: MeasuredLinks, a: Place, b: Place, found: Path) -> tuple[float | None, float | None]:
         if a.host is b.host:
@@ -186,8 +191,7 @@ class Paths:
         if a.host is b.host or _over_domain(a, b):
             first, last = links.to_switch(a.host, a.node), links.to_switch(b.host, b.node)
             return in_series(first, last) if first and last else (None, None)
-        first = links.through(links.outlet(a.host, a.node), "send")
-        last = links.through(links.outlet(b.host, b.node), "receive")
+        first, last = links.of_node(a.host, a.node, "send"), links.of_node(b.host, b.node, "receive")
         has_no_way = found.kind == "NET" and not found.via
         return (
             in_series(first, last, self._uplinks_gbyte_s(a, b)) if first and last and not has_no_way else (None, None)
@@ -195,8 +199,13 @@ class Paths:
 
     def _uplinks_gbyte_s(self, a: Place, b: Place) -> float:
         """The least that the uplinks between two hosts carry, as far as that is known."""
+        if self._uplinks[:2] != (a.host.name, b.host.name):  # callers ask for the GPUs of two hosts in a row
+            self._uplinks = a.host.name, b.host.name, self._least_uplink_gbyte_s(a.host, b.host)
+        return self._uplinks[2]
+
+    def _least_uplink_gbyte_s(self, a: Host, b: Host) -> float:
         pods = self._t.derive(Pods)
-        start, end = pods.ancestry(a.host)[:1], pods.ancestry(b.host)[:1]
+        start, end = pods.ancestry(a)[:1], pods.ancestry(b)[:1]
         rates = [math.inf]
         if start and end:
             for crossed in pods.between(start[0], end[0]):

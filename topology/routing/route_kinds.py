@@ -1,9 +1,11 @@
 """The kinds of route, named as `nvidia-smi topo -m` names them, and their order from near to far."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from topology.model.layout import Link
 from topology.model.link_types import LinkType, link_type, vendor_link_types
+from topology.model.vendor_table import known_vendors
 
 # PCIE could be any of the five before it, and so counts as the worst of them.
 _BEYOND_VENDOR_LINKS = ("PIX", "PXB", "PHB", "NODE", "SYS", "PCIE", "NET")
@@ -37,6 +39,11 @@ def over_gpu_links(kind: str | None) -> bool:
 
 def distance(kind: str | None) -> int:
     """A kind's position in `route_kinds()`, so lower is nearer. An unknown route is the farthest."""
+    return _distance(kind, known_vendors())
+
+
+@lru_cache(maxsize=256)
+def _distance(kind: str | None, _vendors: object) -> int:
     kinds = route_kinds()
     if kind is None:
         return len(kinds)

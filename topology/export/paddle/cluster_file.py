@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from topology.export.hosts import ranks_by_host
-from topology.export.paddle.entries import Entries, machine_identity
+from topology.export.paddle.entries import Entries, PairLink, machine_identity
 from topology.model.document import Topology, require_complete
 from topology.model.errors import TopologyError, warn
 from topology.model.files import FilePath, is_stream, write_file
@@ -72,11 +73,14 @@ def _machine_links(entries: Entries, ranks: list[int], all_ranks: int) -> Iterat
 
 def _link(entries: Entries, source: int, target: int) -> str:
     """One entry of "links". It is formatted by hand, because a file can have millions."""
-    link = entries.link(source, target)
+    return f'\n  {{"source_global_id":{source},"target_global_id":{target},{_figures(entries.link(source, target))}}}'
+
+
+@lru_cache(maxsize=1024)
+def _figures(link: PairLink) -> str:
     # Paddle sums `hop` over all pairs of a group, so any value but 0 makes the latency grow with the group's square.
     return (
-        f'\n  {{"source_global_id":{source},"target_global_id":{target},"type":"{link.type}",'
-        f'"bandwidth":{link.gbyte_s:g},"latency":{link.latency_ms:g},"hop":0,"kind":"{link.kind}"}}'
+        f'"type":"{link.type}","bandwidth":{link.gbyte_s:g},"latency":{link.latency_ms:g},"hop":0,"kind":"{link.kind}"'
     )
 
 

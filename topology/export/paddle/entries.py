@@ -15,6 +15,7 @@ from topology.model.document import Topology
 from topology.model.errors import TopologyError, warn
 from topology.model.host import Host
 from topology.model.remedies import missing_figure
+from topology.routing.network import Network
 from topology.routing.paths import Path, Paths, Place, locate, require_bandwidth
 from topology.routing.route_kinds import over_gpu_links
 from topology.vendors import vendor_named
@@ -78,6 +79,11 @@ class Entries:
         self._t = t
         self._places = [locate(t, rank.index) for rank in t.ranks]
         self._effective = EffectiveRates(t) if effective else None
+        # Between hosts, ranks of one class have the same paths. A large cluster has few classes.
+        numbers: dict[object, int] = {}
+        of_host = {host.name: t.derive(Network).place_of(host) for host in t.hosts}
+        self._classes = [numbers.setdefault((of_host[rank.host], rank.gpu), len(numbers)) for rank in t.ranks]
+        self._across: dict[tuple[int, int], tuple[Path, PairLink | None]] = {}
 
     def device(self, rank: int) -> dict[str, Any]:
         """One entry of a machine's "devices", with its memory in GiB."""
@@ -103,13 +109,26 @@ class Entries:
     def link(self, source: int, target: int) -> PairLink:
         """The link between two ranks, by their best route."""
         a, b = self._places[source], self._places[target]
-        path = self._best_path(a, b)
+        if a.host is b.host:
+            path = self._best_path(a, b)
+            return self._link(source, target, path, path.measured_gbyte_s, path.measured_latency_us)
+        classes = self._classes[source], self._classes[target]
+        path, link = self._across.get(classes) or (self._best_path(a, b), None)
+        if link is None or self._t.measurements or self._effective:
+            link = self._link(source, target, path, *self._t.derive(Paths).as_measured(a, b, path))
+            self._across[classes] = path, link
+        return link
+
+    def _link(
+        self, source: int, target: int, path: Path, measured_gbyte_s: float | None, measured_us: float | None
+    ) -> PairLink:
+        a, b = self._places[source], self._places[target]
         # A way may have been timed though no evidence shows it.
         kind = path.kind or ("PCIE" if a.host is b.host else "NET")
-        gbyte_s = path.measured_gbyte_s or require_bandwidth(path, a, b)
+        gbyte_s = measured_gbyte_s or require_bandwidth(path, a, b)
         if self._effective:
             gbyte_s = self._effective.gbyte_s(source, target)
-        latency_us = path.measured_latency_us or path.latency_us or _LEAST_LATENCY_US
+        latency_us = measured_us or path.latency_us or _LEAST_LATENCY_US
         link_type = _GPU_LINK_TYPE if over_gpu_links(kind) else _TYPES.get(kind, _OTHER_TYPE)
         return PairLink(link_type, kind, gbyte_s, latency_us / 1000)
 
