@@ -4,6 +4,7 @@ import argparse
 
 from topology.cli import inputs
 from topology.model.document import Topology
+from topology.model.errors import TopologyError
 from topology.model.host import Host
 from topology.render import summary, terminal
 from topology.render.switches import shared_switches
@@ -17,23 +18,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--bandwidth", action="store_true", help="print the matrix as GB/s, not as kinds")
     add("--tree", action="store_true", help="add the PCIe tree")
     add("--html", metavar="F", help="write one self-contained page instead")
+    add("--svg", metavar="F", help="write a diagram instead: of --host, or else of the fabric or the commonest layout")
     inputs.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    """Show the document as text, JSON or a page, and return the exit status."""
+    """Show the document as text, JSON, a page or a diagram, and return the exit status."""
     whole = inputs.subject(args)
     t = inputs.one_host(whole, args.host) if args.host else whole
     example = summary.groups_of(t)[0].hosts[0]
-    if args.html:
-        from topology.render import page
-
-        inputs.emit(page.chunks(t), args.html)
+    if args.html or args.svg:
+        _draw(whole, args)
     elif args.json:
         inputs.emit_json(_as_json(t, whole))
     else:
         _print(t, whole, example, args)
     return inputs.status_of(t)
+
+
+def _draw(whole: Topology, args: argparse.Namespace) -> None:
+    """Both take the whole cluster even for one host, since its leaves and many findings come from the others."""
+    from topology.render import page
+    from topology.render.diagram import file
+
+    if args.html == args.svg:
+        raise TopologyError(f"--html and --svg cannot both write to {args.html}")
+    if args.html:
+        inputs.emit(page.chunks(whole, args.host or None), args.html)
+    if args.svg:
+        inputs.emit(file.chunks(whole, args.host or None), args.svg)
 
 
 def _print(t: Topology, whole: Topology, example: Host, args: argparse.Namespace) -> None:

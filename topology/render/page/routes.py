@@ -1,4 +1,4 @@
-"""The routes that the page shows, as tables in which its script only has to look them up.
+"""The routes that the page shows, as tables in which routes.js only has to look them up.
 
 A table for every pair of devices would grow with the square of the cluster. So a route between hosts is stored in
 three pieces, each once for all that share it: the sender's way to a NIC, the way between two leaves, and the

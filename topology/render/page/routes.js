@@ -1,0 +1,78 @@
+// Routes. Python has chosen them all; routes.py describes the tables in which they are looked up.
+// A route is {kind, rate, steps, switches}, or has a `problem` in place of the rate.
+
+const NOT_JOINED = "Nothing says how these two are joined.";
+const NO_WAY = "The fabric shows no way between these two.";
+const LAYOUT_LEFT_OUT = `This page has the routes of only ${data.mostDrawnLayouts} layouts, and not this one. Ask topology.path for it.`;
+const LEAF_LEFT_OUT = "This page has the routes of only the commonest kinds of leaf, and not this one. Ask topology.path for it.";
+
+const stepsOn = (host, ids) => ids.map((id) => ({ host, id }));
+
+function routeBetween(a, b) {
+  const failed = (kind, problem) => ({ kind, problem, steps: [a, b] });
+  if (!layoutOf(a.host).routes || !layoutOf(b.host).routes) return failed(null, LAYOUT_LEFT_OUT);
+  if (a.host === b.host) {
+    const [kind, rate, nodes] = layoutOf(a.host).routes[a.id][b.id];
+    return kind ? { kind, rate, steps: stepsOn(a.host, nodes) } : failed(null, NOT_JOINED);
+  }
+  return routeInDomain(a, b) ?? routeOverNetwork(a, b, failed);
+}
+
+function routeInDomain(a, b) {
+  const ours = lookUp(layoutOf(a.host).domainLinks, a.id);
+  const theirs = lookUp(layoutOf(b.host).domainLinks, b.id);
+  if (!a.host.domain || a.host.domain !== b.host.domain || !ours || !theirs) return null;
+  const found = data.domainPaths[ours.link][theirs.link];
+  const steps = [a, { host: a.host, id: ours.switch }, { id: "NVLink domain" }, { host: b.host, id: theirs.switch }, b];
+  return found ? { ...found, steps } : null;
+}
+
+function routeOverNetwork(a, b, failed) {
+  const send = lookUp(data.nicTables[a.host.nicTable].send, a.id);
+  const receive = lookUp(data.nicTables[b.host.nicTable].receive, b.id);
+  if (!send || !receive) return failed(null, NOT_JOINED);
+  const entry = receive.find(([attachment]) => attachment in send);
+  if (!entry) return failed("NET", NO_WAY);
+  const [attachment, receivingLeg] = entry;
+  const out = data.legs[send[attachment]];
+  const back = data.legs[receivingLeg];
+
+  let across = { rate: Infinity, switches: [] };
+  let between = [{ id: "network" }];
+  if (data.fabric) {
+    across = wayBetweenLeaves(portOf(a.host, out.nic).leaf, portOf(b.host, back.nic).leaf);
+    if (!across) return failed("NET", LEAF_LEFT_OUT);
+    between = across.switches.map((number) => ({ id: switchName(number) }));
+  }
+  const steps = [...stepsOn(a.host, out.nodes), ...between, ...stepsOn(b.host, back.nodes).reverse()];
+  return { kind: "NET", rate: Math.min(out.rate, across.rate, back.rate), switches: across.switches, steps };
+}
+
+/** Where a NIC is plugged in, or null if the fabric does not show it. */
+function portOf(host, nic) {
+  const found = lookUp(host.ports, nic);
+  if (!found) return null;
+  const [leaf, rate, name] = found;
+  return { leaf, rate, name };
+}
+
+function wayBetweenLeaves(start, end) {
+  if (start === end) return { rate: Infinity, switches: [start] };
+  const { classOf, ways } = data.fabric.leafTable;
+  const row = ways[classOf[start]];
+  if (!row) return null;
+  const [rate, ...between] = row[classOf[end]];
+  return { rate, switches: [start, ...between, end] };
+}
+
+function describeRoute(route) {
+  const [start, end] = view.ends;
+  if (!start) return "Pick two devices to see their route.";
+  if (!route) return `From ${endName(start)}: now pick another device, on any host.`;
+  if (route.problem) return `${endName(start)} to ${endName(end)}: ${route.problem}`;
+  const leavesOpenHost = start.host !== view.host || end.host !== view.host;
+  const names = route.steps.map((step) => (step.host && leavesOpenHost ? endName(step) : step.id));
+  const physical = route.rate ? `${figure(route.rate)} GB/s` : "rate unknown";
+  const measured = measuredRate(start, end, route);
+  return `${route.kind}, ${physical}${measured ? `, measured ${figure(measured)} GB/s` : ""}: ${names.join(" → ")}`;
+}
