@@ -43,8 +43,17 @@ def short_names(names: Sequence[str], width: float) -> dict[str, str]:
     if all(text_width(name) <= width for name in names):
         return {name: name for name in names}
     distinct_parts = _without_common_ends(names)
-    attempts = [[fitted(part, width, head_share) for part in distinct_parts] for head_share in (0, 0.5, 1)]
+    attempts = [[_last_words(part, width) for part in distinct_parts]]
+    for head_share in (0, 0.5, 1):
+        attempts.append([fitted(part, width, head_share) for part in distinct_parts])
     return dict(zip(names, max(attempts, key=lambda labels: len(set(labels)))))
+
+
+def _last_words(text: str, width: float) -> str:
+    """The end of a text that is too wide, from the start of a word if there is one."""
+    if text_width(text) <= width:
+        return text
+    return re.sub(rf"^{_CUT}[^\W_]*[\W_]+(?=\w)", _CUT, fitted(text, width, head_share=0))
 
 
 def _without_common_ends(names: Sequence[str]) -> list[str]:

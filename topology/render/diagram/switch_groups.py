@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from itertools import chain
 
+from topology.model.disjoint_sets import DisjointSets
 from topology.model.document import Topology
 from topology.model.names import natural_order
 from topology.routing.switches import Switches
@@ -45,12 +46,16 @@ class SwitchGroups:
                 self.name_of.update(dict.fromkeys(group, f"tier{level}-group{number}"))
 
     def _of_leaves(self, leaves: list[str]) -> _Groups:
-        """Leaves that serve the same hosts, as rails do. If that gives too many, those below the same switches."""
+        """Leaves that serve the same hosts, as rails do. If that gives too many, those that the next tier joins."""
         by_hosts = self._sharing_hosts(leaves)
         if len(by_hosts) <= MOST_GROUPS:
             return by_hosts
-        by_uplinks = _grouped(leaves, lambda leaf: frozenset(self._neighbours[leaf]))
-        return _few(by_uplinks if len(by_uplinks) > 1 else by_hosts)
+        pods: DisjointSets[str] = DisjointSets()
+        for leaf in leaves:
+            for above in self._neighbours[leaf]:
+                pods.join(leaf, above)
+        by_pod = _grouped(leaves, pods.find)
+        return _few(by_pod if len(by_pod) > 1 else by_hosts)
 
     def _sharing_hosts(self, leaves: list[str]) -> _Groups:
         """A leaf joins the group that has most of its hosts, so that one wrong cable does not fuse two groups."""

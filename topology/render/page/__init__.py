@@ -58,9 +58,10 @@ _PAGE = """<!DOCTYPE html>
 </section>
 <section id="measured">
   <h2>Measured</h2>
-  <dl id="readings"></dl>
-  <div id="slowest" class="scrolls"></div>
-  <p id="slowest-limit" class="hint"></p>
+  <div class="side-by-side">
+    <div><div id="slowest" class="scrolls"></div><p id="slowest-limit" class="hint"></p></div>
+    <dl id="readings"></dl>
+  </div>
 </section>
 </main>
 <script type="application/json" id="data">{data}</script>

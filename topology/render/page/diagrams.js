@@ -35,6 +35,14 @@ function markFabric(route) {
   markBoxes(byId("fabric"), "plugged", boxesOf(view.host.leaves));
   markBoxes(byId("fabric"), "on-route", boxesOf(passed));
   markLines(byId("fabric"), passed.map(groupOf));
+  bringIntoSight(byId("fabric"), byId("fabric").querySelector(".plugged"));
+}
+
+/** On a narrow screen, scrolls a diagram sideways until it shows this box, if there is one. */
+function bringIntoSight(holder, box) {
+  if (!box) return;
+  const { x, width } = box.getBBox();
+  holder.scrollLeft = Math.min(x, x + width + 12 - holder.clientWidth);
 }
 
 function drawHostDiagram(host) {
@@ -61,11 +69,7 @@ function drawHostDiagram(host) {
     box.setAttribute("aria-label", [box.dataset.id, marks.get(box.dataset.id)].filter(Boolean).join(", "));
   }
   moveByArrows(devices);
-  // On a narrow screen, start with the devices in sight.
-  if (devices.length) {
-    const { x, width } = devices[0].getBBox();
-    holder.scrollLeft = x + width + 12 - holder.clientWidth;
-  }
+  bringIntoSight(holder, devices[0]);
 }
 
 function markHostDiagram(route) {

@@ -72,7 +72,7 @@ function moveByArrows(items, columns = 1) {
         stopTabAt(items, next);
         next.focus();
       } else if (event.key === "Enter" || event.key === " ") {
-        item.dispatchEvent(new MouseEvent("click"));
+        item.dispatchEvent(new MouseEvent("click", { cancelable: true }));
       } else {
         return;
       }

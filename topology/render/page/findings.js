@@ -4,6 +4,9 @@ const MOST_HOSTS_NAMED = 8; // of one finding, until the reader asks for the res
 
 const howToSeeAlone = (host) => `For a page of this host alone, run gputopo show FILE --host ${host.name} --html F.`;
 
+/** A list of findings is one stop of the Tab key, however long it is. */
+const moveAmongFindings = (list) => moveByArrows([...list.querySelectorAll("a, button")]);
+
 function addFinding(list, finding, hosts) {
   const item = add(list, "li", { class: finding.severity });
   add(item, "b", {}, finding.severity);
@@ -18,8 +21,10 @@ function addFinding(list, finding, hosts) {
   if (others.length) {
     const more = add(item, "button", {}, `and ${counted(others.length, "more host")}`);
     more.onclick = () => {
-      others.map(addPlace)[0].focus();
+      const links = others.map(addPlace);
       more.remove();
+      moveAmongFindings(list);
+      links[0].focus();
     };
   }
   item.append(` ${finding.evidence}; ${finding.effect}. `);
@@ -34,6 +39,7 @@ function drawFindings() {
     const hosts = finding.hosts.map((number) => data.hosts[number]);
     addFinding(byId("findings"), finding, hosts);
   }
+  moveAmongFindings(byId("findings"));
   if (!findings.length) add(byId("findings"), "li", {}, gaps.length ? "None in what could be checked." : "None.");
 
   const limits = [];
@@ -51,10 +57,12 @@ function drawFindings() {
 
 /** On the page of a single host, the list of all findings already is this. */
 function drawOwnFindings(host) {
-  byId("own-findings").replaceChildren();
+  const list = byId("own-findings");
+  list.replaceChildren();
   if (data.hosts.length > 1) {
-    for (const position of host.findings ?? []) addFinding(byId("own-findings"), data.health.findings[position], [host]);
+    for (const position of host.findings ?? []) addFinding(list, data.health.findings[position], [host]);
   }
-  const limit = `This page has no room for ${counted(host.unlisted ?? 0, "finding")} of this host. ${howToSeeAlone(host)}`;
-  byId("own-limit").textContent = host.unlisted ? limit : "";
+  moveAmongFindings(list);
+  const limit = `This page has no room for ${counted(host.unlisted ?? 0, "finding")} of this host.`;
+  byId("own-limit").textContent = host.unlisted ? `${limit} ${howToSeeAlone(host)}` : "";
 }

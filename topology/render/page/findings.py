@@ -16,7 +16,7 @@ from topology.render.plain import counted
 MOST_FINDINGS = 2000
 """Those that differ only in their host count as one."""
 
-_RULES_OF_SLOWNESS = ("nic-slow", "pcie-degraded", "measured-nic", "measured-gpu")
+_RULES_OF_SLOW_NICS = ("nic-slow", "pcie-degraded", "measured-nic")
 
 
 class PageFindings:
@@ -55,7 +55,7 @@ class PageFindings:
         positions = [self._positions.get(finding._replace(host=None)) for finding in findings]
         slow = []
         for finding in findings:
-            if finding.rule in _RULES_OF_SLOWNESS:
+            if finding.rule in _RULES_OF_SLOW_NICS:
                 slow += parts_named(finding, host.layout)
         return {
             "severity": self.severity(host),

@@ -3,8 +3,6 @@
 /** What a NIC's cable carries in GB/s, if that is known. */
 const cableRate = (host, nic) => portOf(host, nic.id)?.rate ?? (nic.gbitS ? nic.gbitS / 8 : null);
 
-const isSlow = (host, id) => host.slow?.includes(id) ?? false;
-
 function mattersToJobs(host, nic) {
   return nic.role !== "management" || layoutOf(host).gpus.some((gpu) => nicsOfGpu(host, gpu.id).includes(nic.id));
 }
@@ -24,7 +22,8 @@ function heatCell(host, gpu, target) {
 }
 
 function addHeatCell(row, { kind, rate, measured, fault }, fastest) {
-  const cell = add(row, "td", { class: fault ?? (rate ? "" : "unrated"), title: [kind, fault].filter(Boolean).join(", ") });
+  const look = fault ?? (rate ? "" : "unrated");
+  const cell = add(row, "td", { class: look, title: [kind, fault].filter(Boolean).join(", ") });
   if (rate && !fault) cell.style.setProperty("--heat", Math.sqrt(rate / fastest).toFixed(2));
   if (fault === "down") cell.textContent = "down";
   else cell.textContent = rate ? figure(rate) : (kind ?? "?");

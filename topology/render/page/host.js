@@ -5,7 +5,7 @@ const nicsOfGpu = (host, gpu) => data.assignments[host.assignment][gpu];
 /** "down", "slow" or "up". */
 function nicState(host, nic) {
   if (nic.down) return "down";
-  return isSlow(host, nic.id) || measuredOutlet(host, nic.id)?.isOutlier ? "slow" : "up";
+  return host.slow?.includes(nic.id) || measuredOutlet(host, nic.id)?.isOutlier ? "slow" : "up";
 }
 
 function aboutHost(host) {
@@ -35,14 +35,17 @@ function drawGpuTable(host) {
   if (!gpus.length) return;
   const hasAddresses = gpus.some((gpu) => gpu.pci);
   const wereTimed = gpus.some((gpu) => lookUp(host.measured?.gpus, gpu.id));
-  const headings = ["GPU", "Model", hasAddresses && "PCI address", "Uses NIC", wereTimed && "Measured"];
-  const table = addTable(byId("gpus"), headings.filter(Boolean));
+  const headings = ["GPU", "Uses NIC", "Model"];
+  if (hasAddresses) headings.push("PCI address");
+  if (wereTimed) headings.push(...data.measured.gpuFigures);
+  const table = addTable(byId("gpus"), headings);
+  if (wereTimed) add(table, "caption", { class: "hint" }, '"A of B" is a measured rate and the physical one.');
   for (const gpu of gpus) {
     const row = addDeviceRow(table, host, gpu.id);
+    add(row, "td", { class: "wraps" }, nicsOfGpu(host, gpu.id).join(", ") || "none");
     add(row, "td", {}, gpu.model);
     if (hasAddresses) add(row, "td", {}, gpu.pci ?? "");
-    add(row, "td", { class: "wraps" }, nicsOfGpu(host, gpu.id).join(", ") || "none");
-    if (wereTimed) add(row, "td", { class: "wraps" }, lookUp(host.measured.gpus, gpu.id) ?? "");
+    for (const reading of lookUp(host.measured?.gpus, gpu.id) ?? []) addGpuReading(row, reading);
   }
 }
 
@@ -51,26 +54,25 @@ function drawNicTable(host) {
   byId("nics").replaceChildren();
   if (!nics.length) return;
   const wereTimed = nics.some((nic) => measuredOutlet(host, nic.id));
-  const headings = ["NIC", "Role", "Physical"];
+  const headings = data.fabric ? ["NIC", "Leaf", "Port", "Physical"] : ["NIC", "Physical"];
   if (wereTimed) headings.push("Measured");
-  headings.push("Used by");
-  if (data.fabric) headings.push("Leaf", "Port");
+  headings.push("Used by", "Role");
   const table = addTable(byId("nics"), headings);
 
   for (const nic of nics) {
     const row = addDeviceRow(table, host, nic.id);
     const rate = cableRate(host, nic);
-    add(row, "td", {}, nic.role);
-    if (nic.down) add(row, "td", { class: "down" }, "down");
-    else add(row, "td", {}, rate ? `${figure(rate * 8)} Gbit/s = ${figure(rate)} GB/s` : "unknown");
-    if (wereTimed) addReading(row, measuredOutlet(host, nic.id));
-    const users = gpus.filter((gpu) => nicsOfGpu(host, gpu.id).includes(nic.id));
-    add(row, "td", { class: "wraps" }, users.map((gpu) => gpu.id).join(", ") || "no GPU");
     if (data.fabric) {
       const port = portOf(host, nic.id);
       add(row, "td", {}, port ? switchName(port.leaf) : "unknown");
       add(row, "td", {}, port?.name || "unknown");
     }
+    if (nic.down) add(row, "td", { class: "down" }, "down");
+    else add(row, "td", {}, rate ? `${figure(rate * 8)} Gbit/s = ${figure(rate)} GB/s` : "unknown");
+    if (wereTimed) addReading(row, measuredOutlet(host, nic.id));
+    const users = gpus.filter((gpu) => nicsOfGpu(host, gpu.id).includes(nic.id));
+    add(row, "td", { class: "wraps" }, users.map((gpu) => gpu.id).join(", ") || "no GPU");
+    add(row, "td", {}, nic.role);
   }
 }
 

@@ -45,6 +45,12 @@ function addReading(row, reading) {
   else add(row, "td", {}, `${figure(reading.rate)} GB/s`);
 }
 
+function addGpuReading(row, [measured, physical, isOutlier]) {
+  if (!measured) return add(row, "td");
+  const text = physical ? `${figure(measured)} of ${figure(physical)}` : figure(measured);
+  return isOutlier ? add(row, "td", { class: "slow" }, `${text}, slow`) : add(row, "td", {}, text);
+}
+
 function drawMeasured() {
   byId("measured").hidden = !data.measured;
   if (!data.measured) return;

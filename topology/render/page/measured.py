@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
 
+from topology.health.measured_gpus import FIGURES, slow_gpus, timed_gpus
 from topology.model.devices import GpuReadings
 from topology.model.document import Topology
 from topology.model.host import Host
-from topology.render.plain import figure, listed
 from topology.render.readings import describe_readings
 from topology.routing.flow_rates import DIRECTIONS, Outlet
 from topology.routing.measured import MeasuredLinks, Reading
@@ -25,7 +25,10 @@ def host_readings(t: Topology, host: Host) -> dict[str, Any] | None:
     `pairs` has the readings between its GPUs. A rate to another host is the least of the two ends' `toSwitch` in an
     NVLink domain. Otherwise it is the least of their `network` readings, and of the uplinks of the `pods` between.
     """
-    gpus = {gpu: _describe_gpu(state.readings) for gpu, state in host.gpu_states.items() if state.readings}
+    gpus = {}
+    for gpu, state in host.gpu_states.items():
+        if state.readings:
+            gpus[gpu] = _gpu_figures(t, host, gpu, state.readings)
     if not t.measurements and not gpus:
         return None
     links = t.derive(MeasuredLinks)
@@ -50,14 +53,26 @@ def _brief(reading: Reading) -> tuple[float, bool]:
     return _rounded(reading.rate.gbyte_s), reading.is_slow
 
 
-def _describe_gpu(readings: GpuReadings) -> str:
-    figures = (
-        (readings.tflops, "TFLOPS"),
-        (readings.memory_gbyte_s, "GB/s in memory"),
-        (readings.from_host_gbyte_s, "GB/s from the host"),
-        (readings.to_host_gbyte_s, "GB/s to the host"),
-    )
-    return listed(*(figure(value, unit) for value, unit in figures if value))
+def _slow_figures(t: Topology) -> set[tuple[str | None, str | None, str]]:
+    """The host, GPU and figure of each outlier, as `check` judges it. Its evidence starts with the figure's name."""
+    return {(found.host, found.device, found.evidence.partition(":")[0]) for found in slow_gpus(t)}
+
+
+def _gpu_figures(t: Topology, host: Host, gpu: str, readings: GpuReadings) -> list[tuple[object, ...]]:
+    """For each of `FIGURES`: the reading, the physical rate, and whether the reading is an outlier."""
+    peaks, slot = host.layout.gpu_by_id[gpu].peaks, host.layout.slot(gpu)
+    cells: list[tuple[object, ...]] = []
+    for figure in FIGURES:
+        if figure.depends_on_slot:
+            physical = slot.bandwidth_gbyte_s if slot else None
+        elif figure.unit == "TFLOPS":
+            physical = peaks.tensor_tflops.get(readings.dtype) if peaks else None
+        else:
+            physical = peaks.memory_gbyte_s if peaks else None
+        measured = figure.read(readings)
+        is_outlier = (host.name, gpu, figure.what) in t.derive(_slow_figures)
+        cells.append((measured and _rounded(measured), physical, is_outlier))
+    return cells
 
 
 def _pairs(t: Topology, host: Host) -> dict[str, dict[str, tuple[float, bool]]]:
@@ -90,13 +105,18 @@ def _pods(t: Topology, host: Host) -> list[tuple[str, float | None]]:
 def cluster_readings(t: Topology, hosts: Sequence[Host]) -> dict[str, Any] | None:
     """A summary of all readings, and these hosts' slowest ways to the network. None if nothing was timed."""
     rows = describe_readings(t)
-    if not rows:
+    if not rows and not any(timed_gpus(t)):
         return None
     outlets = []
     for number, host in enumerate(hosts):
         outlets += [{"host": number, **entry} for entry in _outlets(t, host)]
     outlets.sort(key=lambda entry: (not entry["slow"], entry["rate"] / entry["usual"]))
-    return {"about": rows, "slowest": outlets[:_MOST_RANKED], "timed": len(outlets)}
+    return {
+        "about": rows,
+        "gpuFigures": [f"{figure.what.capitalize()}, {figure.unit}" for figure in FIGURES],
+        "slowest": outlets[:_MOST_RANKED],
+        "timed": len(outlets),
+    }
 
 
 def _outlets(t: Topology, host: Host) -> list[dict[str, Any]]:

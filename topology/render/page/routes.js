@@ -3,14 +3,15 @@
 
 const NOT_JOINED = "Nothing says how these two are joined.";
 const NO_WAY = "The fabric shows no way between these two.";
-const LAYOUT_LEFT_OUT = `This page has the routes of only ${data.mostDrawnLayouts} layouts, and not this one. Ask topology.path for it.`;
-const LEAF_LEFT_OUT = "This page has the routes of only the commonest kinds of leaf, and not this one. Ask topology.path for it.";
+const LAYOUT_LEFT_OUT = `This page has the routes of only ${data.mostDrawnLayouts} layouts, and not this one.`;
+const LEAF_LEFT_OUT = "This page has the routes of only the commonest kinds of leaf, and not this one.";
+const ASK_PYTHON = "Ask topology.path for it.";
 
 const stepsOn = (host, ids) => ids.map((id) => ({ host, id }));
 
 function routeBetween(a, b) {
   const failed = (kind, problem) => ({ kind, problem, steps: [a, b] });
-  if (!layoutOf(a.host).routes || !layoutOf(b.host).routes) return failed(null, LAYOUT_LEFT_OUT);
+  if (!layoutOf(a.host).routes || !layoutOf(b.host).routes) return failed(null, `${LAYOUT_LEFT_OUT} ${ASK_PYTHON}`);
   if (a.host === b.host) {
     const [kind, rate, nodes] = layoutOf(a.host).routes[a.id][b.id];
     return kind ? { kind, rate, steps: stepsOn(a.host, nodes) } : failed(null, NOT_JOINED);
@@ -41,7 +42,7 @@ function routeOverNetwork(a, b, failed) {
   let between = [{ id: "network" }];
   if (data.fabric) {
     across = wayBetweenLeaves(portOf(a.host, out.nic).leaf, portOf(b.host, back.nic).leaf);
-    if (!across) return failed("NET", LEAF_LEFT_OUT);
+    if (!across) return failed("NET", `${LEAF_LEFT_OUT} ${ASK_PYTHON}`);
     between = across.switches.map((number) => ({ id: switchName(number) }));
   }
   const steps = [...stepsOn(a.host, out.nodes), ...between, ...stepsOn(b.host, back.nodes).reverse()];
