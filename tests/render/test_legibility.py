@@ -6,7 +6,10 @@ import pytest
 
 import topology
 from tests.support.clusters import with_part
+from tests.support.odd_clusters import odd_cluster
 from tests.support.pages import on_fabric, three_tiers
+from topology.model.document import assemble
+from topology.model.layout import Link
 from topology.render.diagram import file
 
 pytestmark = pytest.mark.full
@@ -72,7 +75,12 @@ def test_every_real_fabric_is_legible(shared, show):
 
 def test_made_up_machines_and_large_fabrics_are_legible(show):
     long_model = with_part(topology.synthesize("V100-SXM2-32GB"), 0, "gpus", "gpu0", product=None, model="型号" * 40)
+    plain = topology.synthesize("H100-SXM").hosts[0]
+    sideways = Link(a="switch0", b="switch2", kind="pcie", sideways=True)
+    with_sideways = plain.replace(layout=plain.layout.replace(links=(*plain.layout.links, sideways)))
     for t in (
+        assemble([with_sideways]),
+        *(odd_cluster(seed) for seed in range(5)),
         topology.synthesize("GB200", 2, 4, nvlink_domain_hosts=2),
         topology.synthesize("GH200-96GB", 1, 4),
         topology.synthesize("MI300X", 512, fabric="rail"),

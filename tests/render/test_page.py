@@ -153,7 +153,7 @@ def test_the_heat_map_shows_a_dead_nic_a_slow_one_and_a_slow_cable(show):
 
 
 def test_measured_rates_stand_beside_the_physical_ones_and_outliers_stand_out(show):
-    slow = {("node5", "nic3"): 0.5, ("node5", "gpu1", "gpu2"): 0.5, ("node5", "gpu6"): 0.5}
+    slow = {("node5", "nic3"): 0.5, ("node5", "gpu1", "gpu2"): 0.5, ("node5", "gpu6", "matmul"): 0.5}
     tab = show(Simulation(synthesize("H100-SXM", 8), slow=slow).measure(), "#from=node5/gpu3&to=node1/gpu3")
     assert tab.inner_text("#route").startswith("NET, 50 GB/s, measured 23 GB/s: ")
     nics = rows_of(tab, "#nics")

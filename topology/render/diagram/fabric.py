@@ -17,7 +17,7 @@ _GAP = 6
 _BETWEEN_TIERS = 56
 _WIDEST_NAME = 300
 _MOST_NAMED = 48  # switches of a tier; more are squares
-_MOST_SQUARES = 72  # switches of a group; more are only counted
+_MOST_SQUARES = 72  # switches of a tier's largest group; more are only counted
 _MOST_NAMES_IN_A_ROW = 4
 _NAME_HEIGHT = 18
 _SQUARE = 10
@@ -128,7 +128,7 @@ def _panels(tier: list[list[str]], groups: SwitchGroups, uplinks: dict[str, list
             columns = max(1, min(_MOST_NAMES_IN_A_ROW, int((room + _SPACING) / (cell.width + _SPACING))))
         else:
             lines = [counted(len(group), "switch"), names[group[0]], f"to {names[group[-1]]}"]
-            if len(group) <= _MOST_SQUARES:
+            if max(map(len, tier)) <= _MOST_SQUARES:
                 cells = dict.fromkeys(group, "")
 
         if hosts := set().union(*(groups.hosts_on[switch] for switch in group)):

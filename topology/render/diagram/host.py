@@ -103,7 +103,7 @@ def _draw_link(drawing: Drawing, layout: Layout, tree: Tree, link: Link) -> list
             outline = f"M{near.left:g} {near.y:g} H{far.right:g}"
         if not pack or link.a == pack.nics[0]:
             _draw_rate(drawing, link, near.left, near.y)
-    return _draw_line(drawing, link, outline)
+    return _draw_line(drawing, layout, link, outline)
 
 
 def _draw_gpu_switches(drawing: Drawing, layout: Layout, tree: Tree) -> list[Key]:
@@ -120,7 +120,7 @@ def _draw_gpu_switches(drawing: Drawing, layout: Layout, tree: Tree) -> list[Key
         drawing.box(box, "gpu_switch", [label(box.x, box.y, name, "middle")], node.id, node.id)
         for link in links:
             gpu = tree.boxes[link.a]
-            keys += _draw_line(drawing, link, f"M{gpu.right:g} {gpu.y:g} H{box.left:g}")
+            keys += _draw_line(drawing, layout, link, f"M{gpu.right:g} {gpu.y:g} H{box.left:g}")
             _draw_rate(drawing, link, box.left, gpu.y)
     return keys
 
@@ -136,9 +136,11 @@ def _draw_rate(drawing: Drawing, link: Link, right: float, y: float) -> None:
     drawing.text(right - 6 - text_width(text), y - 7 - thickness(link.bandwidth_gbyte_s) / 2, text)
 
 
-def _draw_line(drawing: Drawing, link: Link, outline: str) -> list[Key]:
+def _draw_line(drawing: Drawing, layout: Layout, link: Link, outline: str) -> list[Key]:
     its_type = link_type(link.kind)
     style = "own" if its_type.route_kind else link.kind
+    if is_own_link_to_cpu(layout, link):
+        style = "own_to_cpu"
     keys = [] if link.kind == "internal" else [Key(style, its_type.label, 3)]
     if link.unrated:
         style += " unknown"

@@ -22,6 +22,7 @@ _BETWEEN_ROOTS = 6
 _INNER_WIDTHS = {"pcie_switch": 56, "card": 42, "host_bridge": 12}
 _WIDEST_LABEL = 220
 _CPU_LINK_ROOM = 22  # below a GPU that has its vendor's own link to a CPU
+_GPU_SWITCH_ROOM = 140
 _MOST_NICS_UNPACKED = 16  # in a host
 _NICS_IN_A_ROW = 4
 
@@ -125,7 +126,8 @@ class Tree:
 
     def _place_pack(self, nics: list[str]) -> None:
         step = max(_width_of(self.labels[nic]) for nic in nics) + 5
-        per_row = max(1, min(_NICS_IN_A_ROW, int((WIDEST - self._columns[-1]) / step)))
+        room = WIDEST - self._columns[-1] - (_GPU_SWITCH_ROOM if self._layout.switch_links else 0)
+        per_row = max(1, min(_NICS_IN_A_ROW, int(room / step)))
         left, top = self._columns[-1], self._y + 2
         for number, nic in enumerate(nics):
             row, column = divmod(number, per_row)

@@ -46,7 +46,7 @@ def host_readings(t: Topology, host: Host) -> dict[str, Any] | None:
 
 
 def _rounded(gbyte_s: float) -> float:
-    return float(f"{gbyte_s:.4g}")
+    return float(f"{gbyte_s:.6g}")
 
 
 def _brief(reading: Reading) -> tuple[float, bool]:

@@ -68,7 +68,7 @@ function wayBetweenLeaves(start, end) {
 
 function describeRoute(route) {
   const [start, end] = view.ends;
-  if (!start) return "Pick two devices to see their route.";
+  if (!start) return layoutOf(view.host).diagram ? "Pick two devices to see their route." : "";
   if (!route) return `From ${endName(start)}: now pick another device, on any host.`;
   if (route.problem) return `${endName(start)} to ${endName(end)}: ${route.problem}`;
   const leavesOpenHost = start.host !== view.host || end.host !== view.host;
