@@ -45,7 +45,7 @@ hardware-check: $(VENV)/.base
 
 # The labs build networks of namespaces, for which they need root, iproute2 and a quiet machine.
 benchmarks: $(VENV)/.full
-	$(PIP) scipy matplotlib
+	$(PIP) scipy matplotlib greenlet
 	for name in startup launch gathering scale worst_cases exports fleet planning fit_matmul fit_collectives paddle_errors measuring; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 	for name in flat slow-host two-leaves killed-rank; do $(BIN)/python ../shared/acceptance/lab.py $$name || exit 1; done
 

@@ -1,18 +1,21 @@
 """Rank 0 gathering 1,250 and 12,500 simulated hosts of eight ranks through a real torch store, on loopback.
 
-Rank 0 is a process of its own. Each other host's speaker is a thread that runs the real exchange. The threads share a
-few connections to the store, and pause as speakers do. The job writes one file, as with `--write-on first`.
+Rank 0 is a process of its own. Each other host's speaker is a greenlet that runs the real exchange, with its real
+pauses. They start evenly, and share one connection to the store. The job writes one file, as with `--write-on first`.
 """
 
 import json
 import os
+import sched
 import subprocess
 import sys
-import threading
 import time
 from datetime import timedelta
+from functools import partial
 from itertools import count
+from unittest import mock
 
+import greenlet
 from torch.distributed import TCPStore
 
 import topology
@@ -29,7 +32,7 @@ from topology.system.deadline import Deadline
 
 SIZES = (1250, 12500)
 RANKS_A_HOST = 8
-CONNECTIONS = 4
+STARTS_A_SECOND = 100
 TIMEOUT_S = 1800
 PATTERN = topology.synthesize("H100-SXM").hosts[0]
 
@@ -80,31 +83,39 @@ def lead(port, hosts):
     print(json.dumps([time.process_time() - start, next(Counted.requests)]))
 
 
+def take_turns(speakers):
+    """Run the speakers to their ends. Where one would sleep, the next that is due runs."""
+    clock = sched.scheduler(time.monotonic, time.sleep)
+    scheduler = greenlet.getcurrent()
+
+    def pause(seconds):
+        clock.enter(seconds, 0, greenlet.getcurrent().switch)
+        scheduler.switch()
+
+    for number, speaker in enumerate(speakers):
+        clock.enter(number / STARTS_A_SECOND, 0, greenlet.greenlet(speaker).switch)
+    with mock.patch("time.sleep", pause):
+        clock.run()
+
+
 def gather(hosts):
     """Rank 0's CPU time, the time in all, and all the requests."""
     port = free_port()
     server = TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False)
-    connections = [Counted(port) for _ in range(CONNECTIONS)]
-    speakers = []
-    for number in range(1, hosts):
-        arguments = (TcpStore(connections[number % CONNECTIONS], "job"), job_of(number, hosts), Unwatched())
-        speakers.append(threading.Thread(target=exchange, args=arguments))
+    store = TcpStore(Counted(port), "job")
+    speakers = [partial(exchange, store, job_of(number, hosts), Unwatched()) for number in range(1, hosts)]
     command = [sys.executable, "-m", "benchmarks.gathering", str(port), str(hosts)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as leader:
         leader.stdout.readline()
         start, requests_before = time.monotonic(), next(Counted.requests)
-        for speaker in speakers:
-            speaker.start()
+        take_turns(speakers)
         cpu_s, leaders_requests = json.loads(leader.stdout.read())
-        for speaker in speakers:
-            speaker.join()
     del server
     return cpu_s, time.monotonic() - start, leaders_requests + next(Counted.requests) - requests_before
 
 
 def main():
     """Gather at each size, and print how the costs grow."""
-    threading.stack_size(256 << 10)
     costs = []
     for hosts in SIZES:
         costs.append(gather(hosts))

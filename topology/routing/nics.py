@@ -50,7 +50,7 @@ class NicChoice:
         self._remoteness = _remoteness_in_shape(
             tuple((link.a, link.b, link.kind, link.unrated) for link in layout.links),
             tuple(layout.kinds.items()),
-            tuple(device.numa for device in (*layout.gpus, *layout.nics)),
+            (*(gpu.numa for gpu in layout.gpus), *(nic.numa for nic in layout.nics)),
             known_vendors(),
         )
         self._assignments: dict[tuple[str, ...], NicAssignment] = {}
