@@ -20,11 +20,11 @@ def rails(hosts=4):
 
 def test_an_opened_host_says_where_each_nic_is_and_which_gpu_uses_it(show):
     t = with_part(rails(), 2, "nics", "nic1", active=False)
-    ports = [port.replace(guid=f"{number:016x}") for number, port in enumerate(t.fabric.ports)]
+    ports = [port.replace(switch_port=str(number)) for number, port in enumerate(t.fabric.ports)]
     tab = show(t.replace(fabric=t.fabric.replace(ports=tuple(ports))), "#host=node2")
     assert rows_of(tab, "#nics")["nic0"] == {
         "Leaf": "leaf1-rail0",
-        "Port": "nic0, GUID 0000000000000010",
+        "Port": "16",
         "Physical": "400 Gbit/s = 50 GB/s",
         "Used by": "gpu0, gpu1",
         "Role": "compute",

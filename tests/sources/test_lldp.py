@@ -176,3 +176,18 @@ def test_the_real_lldpctl_in_a_network_namespace(tmp_path, jobs):
     found = read_fabric(tmp_path / "json")
     assert found == read_fabric(tmp_path / "json0")
     assert [found.leaves(host) for host in ("both", "one", "none")] == [{"leaf0", "leaf1"}, {"leaf1"}, set()]
+
+
+@pytest.mark.parametrize(
+    ("port", "name"),
+    [
+        ({"id": {"type": "ifname", "value": "Ethernet1/3"}, "descr": "to n0"}, "Ethernet1/3"),
+        ({"id": {"type": "mac", "value": "02:00:00:00:00:01"}, "descr": "swp3"}, "swp3"),
+        ([{"id": [{"type": "mac", "value": "02:00:00:00:00:01"}], "descr": [{"value": "swp3"}]}], "swp3"),
+        (None, None),
+    ],
+)
+def test_a_port_has_the_name_that_its_switch_gives_it(folder, port, name):
+    heard = neighbour("ens0", "leaf0")
+    heard["ens0"]["port"] = port
+    assert [port.switch_port for port in read_fabric(folder({"n0": lldpctl(heard)})).ports] == [name]

@@ -56,6 +56,7 @@ class Port(Record):
         guid: The InfiniBand GUID of that NIC's port, as 16 hexadecimal digits.
         rate_gbit_s: The cable's rate, in 10^9 bits a second in one direction.
         interface: The name of the host's network interface, such as "eth0", where the port was found by LLDP.
+        switch_port: What the switch calls this port: its number on InfiniBand, or a name such as "Ethernet1/3".
     """
 
     switch: Name
@@ -64,6 +65,7 @@ class Port(Record):
     guid: str | None = None
     rate_gbit_s: Positive | None = None
     interface: Annotated[str | None, Since(2)] = None
+    switch_port: Annotated[str | None, Since(2)] = None
 
 
 class Block(Record):

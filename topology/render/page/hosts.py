@@ -62,7 +62,8 @@ class HostEntries:
         """For each NIC that is plugged in: its leaf, its cable's GB/s, and what the fabric calls its port."""
         ports = {}
         for nic, port in self._cabling.ports(host).items():
-            name = listed(port.interface or port.adapter, f"GUID {port.guid}" if port.guid else None)
+            adapter = listed(port.interface or port.adapter, f"GUID {port.guid}" if port.guid else None)
+            name = port.switch_port or adapter  # a description without the switch's ports gives only the host's end
             ports[nic] = [self._switch_numbers[port.switch], self._network.cable_gbyte_s(host, nic), name]
         return ports
 

@@ -109,8 +109,15 @@ def _host_ports(cables: list[_SwitchCable], ids: dict[str, str]) -> tuple[Port, 
     for switch, far, rate in cables:
         if not far.is_switch and _SHARP not in far.description:
             host, adapter = _host_and_adapter(far.description)
-            guid = far.guid or None
-            ports.append(Port(switch=ids[switch.guid], host=host, adapter=adapter, guid=guid, rate_gbit_s=rate))
+            port = Port(
+                switch=ids[switch.guid],
+                switch_port=str(switch.port),
+                host=host,
+                adapter=adapter,
+                guid=far.guid or None,
+                rate_gbit_s=rate,
+            )
+            ports.append(port)
     return tuple(ports)
 
 

@@ -26,6 +26,7 @@ class _Neighbour(NamedTuple):
         interface: The host's interface.
         chassis: The device's id, which is usually a MAC address.
         name: What it calls itself, if anything.
+        port: What it calls its own end of the cable, if anything.
         forwards: Whether it says that it is a bridge or a router.
         by_lldp: Whether it was heard by LLDP, and not by a maker's own protocol such as CDP.
     """
@@ -33,6 +34,7 @@ class _Neighbour(NamedTuple):
     interface: str
     chassis: str
     name: str | None
+    port: str | None
     forwards: bool
     by_lldp: bool
 
@@ -51,7 +53,7 @@ def read_neighbours(texts: Sequence[Text]) -> Fabric | None:
     tiers.switches.update(ids.values())
     tiers.join_unseen(set(ids.values()))
     ports = [
-        Port(switch=ids[switch.chassis], host=host, interface=interface)
+        Port(switch=ids[switch.chassis], host=host, interface=interface, switch_port=switch.port)
         for (host, interface), switch in switch_at.items()
     ]
     unplaced = sorted(heard.keys() - {port.host for port in ports}, key=natural_order)
@@ -130,9 +132,20 @@ def _neighbour(interface: str, details: Any) -> _Neighbour:
         interface=interface,
         chassis=_word(chassis["id"]) or name or "",
         name=name or None,
+        port=_port_name(details),
         forwards=any(kind in _FORWARDING for kind in enabled),
         by_lldp=_word(details["via"]) == "LLDP",
     )
+
+
+def _port_name(details: Any) -> str | None:
+    """Most switches give a port's name as its id. Some give a MAC address there, and the name as its description."""
+    for port in _as_list(details.get("port")):
+        for port_id in _as_list(port.get("id")):
+            if port_id.get("type") == "mac" and port.get("descr"):
+                return _word(port["descr"]) or None
+            return _word(port_id) or None
+    return None
 
 
 def _switches_by_port(heard: Mapping[str, list[_Neighbour]]) -> dict[tuple[str, str], _Neighbour]:
