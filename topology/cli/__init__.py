@@ -12,6 +12,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
+from topology.cli.examples import OVERVIEW, examples_of
 from topology.cli.messages import say
 from topology.model.errors import IncompleteError, TopologyError, TopologyWarning
 
@@ -55,13 +56,24 @@ class _Version(argparse.Action):
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     """The parser of the chosen command. Without one, it lists them all."""
     # No abbreviations: each would be a flag that could never be taken back.
-    parser = argparse.ArgumentParser(prog="gputopo", description="What a GPU cluster really is.", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="gputopo",
+        description="What a GPU cluster really is.",
+        epilog=OVERVIEW,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in [chosen] if chosen and chosen in COMMANDS else COMMANDS:
         summary = COMMANDS[name]
         command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=examples_of(name),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
         )
         if name == chosen:
             module = import_module(f"{__name__}.{name}")
