@@ -1,5 +1,6 @@
 """The manual's commands and code, run in order, each page in a folder of its own on a made-up H100 host."""
 
+import doctest
 import re
 import subprocess
 import sys
@@ -49,11 +50,20 @@ def test_code_runs(page, environment, jobs, tmp_path):
     assert ended.status == 0, ended.output
 
 
+@pytest.mark.parametrize("page", pages_with("pycon"))
+@pytest.mark.filterwarnings("ignore")
+def test_sessions_print_what_is_shown(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page, page, 0)
+    assert doctest.DocTestRunner().run(session).failed == 0
+
+
 @pytest.mark.parametrize("page", pages_with("sh"))
 def test_other_lines_are_those_that_ci_and_the_examples_run(page):
     run_elsewhere = (ROOT / ".ci/run").read_text() + (ROOT / "examples/launch.sh").read_text()
     lines = {line.split("#")[0].strip() for block in blocks(page, "sh") for line in block.splitlines()}
-    assert {line for line in lines if line not in run_elsewhere} <= {"pip install ."}  # test_packaging.py installs
+    setting_up = {". .venv/bin/activate", "pip install '.[torch]'"}  # test_packaging.py installs
+    assert {line for line in lines if line not in run_elsewhere} <= setting_up
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -53,6 +53,13 @@ def test_every_form_gives_the_fabric_of_ibnetdiscover(write, text):
     assert read_fabric(write(text)) == read_fabric(write(records()))
 
 
+def test_a_hosts_cable_has_the_number_of_its_switchs_port(write):
+    ports = read_fabric(write(by_device())).ports
+    expected = {f"{guid:016x}": str(port) for _, port, guid, _ in ADAPTERS}
+    assert ports
+    assert all(port.switch_port == expected[port.guid] for port in ports)
+
+
 def test_switches_of_one_name_are_told_apart_by_their_lids(write):
     unnamed = dict.fromkeys(NAMES, "Quantum-2 Mellanox Technologies")
     assert read_fabric(write(by_device(unnamed))).leaves("b") == {f"S-{n:016x}" for n in (1, 2)}
