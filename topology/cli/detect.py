@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from topology.cli import arguments, numbers
-from topology.cluster.gather.choice import choose_channel
-from topology.cluster.gather.party import Guest, Party, meet
 from topology.cluster.launchers import Launch, find_launch, sight
 from topology.model.errors import IncompleteError
 from topology.system.deadline import DEFAULT_TIMEOUT_S, Deadline
@@ -93,9 +91,21 @@ def run(args: argparse.Namespace) -> None:
     args.solo = args.solo or "{rank}" in args.out
     launch, rank = _place(args)
     args.out = args.out.replace("{rank}", str(rank))
+    if launch and launch.world_size > 1 and not args.solo:
+        _run_in_job(args, launch, deadline)
+        return
+    from topology.cli.detecting import describe_alone
+
+    describe_alone(args, launch, deadline)
+
+
+def _run_in_job(args: argparse.Namespace, launch: Launch, deadline: Deadline) -> None:
+    """Gather for this host's ranks, or wait for the one that does."""
+    from topology.cluster.gather.party import Guest, Party, meet
+
     with ExitStack() as stack:
         party = Party()
-        if launch and _may_form_party(args, launch):
+        if _may_form_party(args, launch):
             shared = {name: value for name, value in vars(args).items() if name not in _OF_ONE_RANK}
             role = stack.enter_context(meet(launch, shared, deadline))
             if isinstance(role, Guest):
@@ -107,9 +117,9 @@ def run(args: argparse.Namespace) -> None:
             else:
                 party = role
 
-        from topology.cli.detecting import describe
+        from topology.cli.detecting import describe_job
 
-        describe(args, launch, party, deadline)
+        describe_job(args, launch, party, deadline)
 
 
 def _own_document(args: argparse.Namespace, launch: Launch, deadline: Deadline) -> str:
@@ -120,8 +130,10 @@ def _own_document(args: argparse.Namespace, launch: Launch, deadline: Deadline) 
 
 def _may_form_party(args: argparse.Namespace, launch: Launch) -> bool:
     """Whether one rank can act for the others of its host. Measuring and MPI's start-up need every process."""
+    from topology.cluster.gather.choice import choose_channel
+
     shares_host = (launch.local_size or 0) > 1 and launch.local_rank is not None
-    if not shares_host or args.solo or args.measure or args.evidence:
+    if not shares_host or args.measure or args.evidence:
         return False
     is_named = bool(args.hostname or os.environ.get("GPUTOPO_HOSTNAME"))
     return choose_channel(args.gather, launch, is_named, has_folder=bool(args.gather_dir)) != "mpi"

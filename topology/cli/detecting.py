@@ -3,12 +3,11 @@
 import argparse
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from topology.cli import delivery, inputs
 from topology.cli.detect import DEFAULT_BUDGET_S, stopped_by_signals
 from topology.cli.messages import Status
-from topology.cluster.gather.choice import choose_channel
-from topology.cluster.gather.party import Party
 from topology.cluster.launchers import Launch
 from topology.cluster.launchers.owning import as_rank, as_ranks
 from topology.host.build import View
@@ -20,22 +19,29 @@ from topology.model.storage import dumps, loads
 from topology.system.deadline import Deadline
 from topology.system.live import LiveSystem
 
+if TYPE_CHECKING:
+    from topology.cluster.gather.party import Party
+
 # The part of the time-out that drivers may use. The rest is for telling the other ranks that one hung.
 _PROBE_SHARE_ALONE = 0.9
 _PROBE_SHARE_IN_JOB = 0.6
 _SHARE_FOR_GUESTS = 0.7  # which began to probe at the same time
 
 
-def describe(args: argparse.Namespace, launch: Launch | None, party: Party, deadline: Deadline) -> None:
-    """Describe this process's host and, in a job, gather for the ranks of its party."""
-    gathering = launch if launch and launch.world_size > 1 and not args.solo else None
+def describe_job(args: argparse.Namespace, launch: Launch, party: "Party", deadline: Deadline) -> None:
+    """Describe this process's host, and gather the job's for the ranks of its party."""
     args.own_ranks = []
     with stopped_by_signals(deadline, args.measure):
         party.admit()
-        _check_arguments(args, leads=not gathering or gathering.rank == 0)
-        if gathering:
-            _gather(args, gathering, party, deadline)
-            return
+        _check_arguments(args, leads=launch.rank == 0)
+        _gather(args, launch, party, deadline)
+
+
+def describe_alone(args: argparse.Namespace, launch: Launch | None, deadline: Deadline) -> None:
+    """Describe this process's host, and wait for no other rank."""
+    args.own_ranks = []
+    with stopped_by_signals(deadline, args.measure):
+        _check_arguments(args, leads=True)
         result = _finish(args, [as_rank(_view(args, deadline.share(_PROBE_SHARE_ALONE)), launch)])
         if args.measure:
             from topology.cli.measuring import measure_alone
@@ -55,7 +61,7 @@ def document_for_speaker(args: argparse.Namespace, launch: Launch, deadline: Dea
     return dumps(as_rank(_view(args, deadline.share(_PROBE_SHARE_IN_JOB)), launch))
 
 
-def _document_of(party: Party, args: argparse.Namespace, launch: Launch, deadline: Deadline) -> Topology:
+def _document_of(party: "Party", args: argparse.Namespace, launch: Launch, deadline: Deadline) -> Topology:
     """This host with all the party's ranks. Those that see what this one sees share its detection."""
     for_guests = deadline.share(_SHARE_FOR_GUESTS)
     view = _view(args, deadline.share(_PROBE_SHARE_IN_JOB))
@@ -107,9 +113,10 @@ def _gathering_name(args: argparse.Namespace, channel: str) -> str:
     return ""
 
 
-def _gather(args: argparse.Namespace, launch: Launch, party: Party, deadline: Deadline) -> None:
+def _gather(args: argparse.Namespace, launch: Launch, party: "Party", deadline: Deadline) -> None:
     """Take part in the job's gathering, until this rank's file is written."""
     from topology.cluster.gather.channels import gather
+    from topology.cluster.gather.choice import choose_channel
     from topology.cluster.gather.job import Job, digest
 
     own = _document_of(party, args, launch, deadline)

@@ -5,23 +5,30 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, model_validator
 
 from topology.model.bounds import MAX_WORLD_SIZE
-from topology.model.calibration import Calibration
 from topology.model.devices import Gpu
 from topology.model.errors import IncompleteError, TopologyError
-from topology.model.fabric import Fabric
 from topology.model.host import Host, Problem
+from topology.model.later import later
 from topology.model.layout import Layout
-from topology.model.measurements import Measurement
 from topology.model.names import name_some
 from topology.model.ranks import Rank, name_spans, ranks_of
 from topology.model.record import Record
 from topology.model.versions import FIRST_VERSION, Since, version_of_fields
 from topology.model.vocabulary import Version
+
+if TYPE_CHECKING:
+    from topology.model.calibration import Calibration
+    from topology.model.fabric import Fabric
+    from topology.model.measurements import Measurement
+else:
+    Calibration = later("topology.model.calibration", "Calibration")
+    Fabric = later("topology.model.fabric", "Fabric")
+    Measurement = later("topology.model.measurements", "Measurement")
 
 _RECENT_LAYOUTS_KEPT = 16
 

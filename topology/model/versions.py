@@ -4,10 +4,11 @@ A document is written as the oldest version that has every field and every word 
 either reads a file whole, or asks to be upgraded.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
+from topology.model.later import Later
 from topology.model.record import Record
 
 FIRST_VERSION = 1
@@ -62,15 +63,16 @@ def _marked_fields(record: type[Record]) -> list[_Marked]:
     marked = []
     for name, info in record.model_fields.items():
         since = next((mark for mark in info.metadata if isinstance(mark, Since)), None)
-        holds_marked_records = any(_marked_fields(inner) for inner in _record_types_in(info.annotation))
+        holds_marked_records = _may_hold_marks(info.annotation)
         if since or holds_marked_records:
             marked.append(_Marked(name, info.default, since, holds_marked_records))
     return marked
 
 
-def _record_types_in(annotation: Any) -> Iterator[type[Record]]:
-    arguments = get_args(annotation)
-    for argument in arguments:
-        yield from _record_types_in(argument)
-    if not arguments and isinstance(annotation, type) and issubclass(annotation, Record):
-        yield annotation
+def _may_hold_marks(annotation: Any) -> bool:
+    """Whether a type holds a record that has marked fields, or one that has not been looked at."""
+    if arguments := get_args(annotation):
+        return any(map(_may_hold_marks, arguments))
+    if isinstance(annotation, type) and issubclass(annotation, Record):
+        return bool(_marked_fields(annotation))
+    return isinstance(annotation, Later)

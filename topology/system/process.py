@@ -9,9 +9,12 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from topology.system.interface import OK, Answer, Library, System
-from topology.system.wanted import Function
+
+if TYPE_CHECKING:
+    from topology.system.wanted import Function
 
 SETTINGS = (
     "NCCL_ALGO",
@@ -194,6 +197,8 @@ _IN_SHELL = {
 }
 
 
-def of_process(question: str, *arguments: str) -> Function:
+def of_process(question: str, *arguments: str) -> "Function":
     """The row of the collector's table that answers a question."""
+    from topology.system.wanted import Function
+
     return Function(f"{PROCESS.name}_{question}", _IN_SHELL[question], " ".join(arguments))

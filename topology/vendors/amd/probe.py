@@ -9,7 +9,6 @@ from topology.model.host import Problem
 from topology.sources.facts import Facts, GpuFacts
 from topology.system.interface import System
 from topology.vendors.amd.kfd import read_kfd
-from topology.vendors.amd.ras import read_ras
 
 _VERSION_FILES = ("", "-dev", "-hip-libraries", "-hiprt", "-hiprt-devel", "-hip-sdk", "-libs", "-utils")
 
@@ -49,6 +48,8 @@ def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
 
 def _add_errors(system: System, gpus: Sequence[GpuFacts]) -> None:
     """Each physical GPU is asked once. Its partitions have no PCI folder, and differ in the function of the address."""
+    from topology.vendors.amd.ras import read_ras
+
     by_address: dict[str, list[GpuFacts]] = {}
     for gpu in gpus:
         by_address.setdefault((gpu.pci or "")[:-1] + "0", []).append(gpu)

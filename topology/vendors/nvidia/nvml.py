@@ -236,7 +236,9 @@ def _count_links(device: _Device) -> None:
 
 
 def _link_states(device: _Device, link_count: int) -> dict[int, int]:
-    """The state of each link that has one: from its field, or else from the older call."""
+    """The state of each link that has one: all at once where all have the field, or else one by one."""
+    if link_count and (at_once := device.get("link_fields", _LINK_STATE, *range(link_count))):
+        return dict(enumerate(at_once))
     states = {}
     for link in range(link_count):
         state = device.field(_LINK_STATE, link)
