@@ -20,7 +20,7 @@ spec:
       hostNetwork: true  # or the node's network interfaces are hidden
       containers:
         - name: check
-          image: gputopo:0.1.0  # your own, with gputopo installed
+          image: gputopo:0.2.0  # your own, with gputopo installed
           workingDir: /textfile
           command: [sh, -c]
           args:

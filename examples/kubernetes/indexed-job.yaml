@@ -40,7 +40,7 @@ spec:
                   job-name: gputopo
       containers:
         - name: detect
-          image: gputopo:0.1.0  # your own
+          image: gputopo:0.2.0  # your own
           workingDir: /tmp
           # A pod's log mixes output and errors. So every pod prints the cluster alone, or else what went wrong.
           # The time-out leaves time for the slowest node to pull the image.

@@ -43,3 +43,21 @@ def test_a_version_2_document_opens_whole():
     assert holds(json.loads(dumps(t)), json.loads((HERE / "document-2.json").read_text()))
     assert [(nic.bond_members, nic.rate_gbit_s) for nic in t.hosts[0].nics] == [(("ens1f0", "ens1f1"), 400)]
     assert t.hosts[0].layout.other_accelerators == {"0000:31:00.0": "abcd:0001"}
+
+
+def test_a_measured_version_2_document_opens_whole():
+    t = topology.load(HERE / "document-2-measured.json")
+    assert holds(json.loads(dumps(t)), json.loads((HERE / "document-2-measured.json").read_text()))
+    assert topology.path(t, 0, 2).measured_gbyte_s == 46
+    assert topology.collective_cost(t, "all_reduce", 1 << 24).basis == "measured"
+    assert [port.switch_port for port in t.fabric.ports] == ["1", "2", "3", "4"]
+
+
+def test_a_capture_of_the_second_release_replays_to_a_version_2_document():
+    """The capture's own format is still 1. It holds the answers to more questions."""
+    t = topology.read(HERE / "capture-2.tar.gz")
+    (host,) = t.hosts
+    (process,) = host.setup.processes
+    assert (t.version, t.problems, topology.path(t, 0, 1)[:2]) == (2, (), ("NV18", 450))
+    assert (process.memlock_bytes, process.settings) == (65536, {"NCCL_IB_DISABLE": "1"})
+    assert [nic.errors["symbol_error"] for nic in host.nics if nic.rdma] == [0, 7]
