@@ -157,6 +157,9 @@ def print_matrix(out: Console, layout: Layout, rates: bool) -> None:
     column_width = max(_NARROWEST_COLUMN, max(len(gpu) for gpu in gpus) + 1)
     if rates:
         column_width += 1
+    for routes in routes_by_device.values():
+        for route in routes.values():
+            column_width = max(column_width, len(_cell(route, rates)) + 1)
     columns_per_block = max(1, (out.width - label_width) // column_width)
     corner = "  GB/s" if rates else ""
 
