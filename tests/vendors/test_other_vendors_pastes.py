@@ -18,3 +18,21 @@ def gpus(t):
 def test_long_cells_of_the_shown_matrix_stay_apart(write):
     shown = gputopo("show", write(ascend_a3()[1]["npu-smi"]["info -t topo"])).stdout
     assert ["gpu0", "X", "SIO", *["HCCS_SW"] * 6] in [line.split() for line in shown.splitlines()]
+
+
+def test_the_table_of_an_ascend_950(read):
+    table = """\
+| npu-smi 25.7.rc1            Version: 25.7.rc1                                       |
+| NPU ID | Name        | Health       | Power(W)    Temp(C)          Hugepages-Usage(page) |
+|        |             | Bus-Id       | NPU Util(%) Memory-Usage(MB) HBM-Usage(MB)         |
+| 0      | Ascend950PR | OK           | 200.0       40               0     / 0             |
+|        |             | 0000:21:00.0 | 0           0    / 0         5000  / 131072        |
+| 1      | Ascend950PR | OK           | 200.0       40               0     / 0             |
+|        |             | 0000:11:00.0 | 0           0    / 0         5000  / 131072        |
+| NPU ID | Process id  | Process name | Process memory(MB)                                 |
+| 0      | 4242        | python       | 300                                                |
+"""
+    assert [(gpu.model, gpu.pci, gpu.memory_bytes) for gpu in gpus(read(table))] == [
+        ("Ascend950PR", "0000:21:00.0", 128 << 30),
+        ("Ascend950PR", "0000:11:00.0", 128 << 30),
+    ]

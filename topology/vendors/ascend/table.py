@@ -5,7 +5,8 @@
 | 2     Ascend910 | OK            | 176.3       36                0    / 0             |
 | 1     5         | 0000:97:00.0  | 0           0    / 0          3411 / 65536         |
 
-The column after Chip is missing where a card has one chip, and is called Device on inference cards.
+The column after Chip is missing where a card has one chip, and is called Device on inference cards. The 950 heads
+the first column "NPU ID", and gives its chip no number.
 """
 
 import re
@@ -19,15 +20,15 @@ from topology.sources.facts import DeviceFacts, Facts, GpuFacts
 from topology.sources.text import Line, Text, without_repeats
 
 SOURCE = "npu-smi info"
-OWN_LINES = r"npu-smi|NPU|Chip|^\s*[0-9]+\s"
+OWN_LINES = r"npu-smi|NPU|Chip|Bus-Id|^\s*[0-9]+\s|[0-9]\s*/\s*[0-9]"
 
 # The table's bars are gone by the time that these are matched, and tabs part its cells.
-_HEADER = r"NPU\s+Name\s+Health"
-_PROCESSES = re.compile(r"\s*NPU\s+Chip\s")
+_HEADER = r"NPU(?: ID)?\s+Name\s+Health"
+_PROCESSES = re.compile(r"\s*NPU(?: ID)?\s+(?:Chip|Process)\s")
 _CARD = re.compile(
     r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>OK|Warning|Alarm|Critical|UNKNOWN)\s"
 )
-_CHIP = re.compile(rf"\s*[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
+_CHIP = re.compile(rf"\s*(?:[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
 _SIZE = re.compile(r"[0-9]\s*/\s*([0-9]{1,9})")
 _OUT_OF_ORDER = ("Critical", "UNKNOWN")  # the second is a device that has not started
 
