@@ -36,3 +36,11 @@ def test_the_table_of_an_ascend_950(read):
         ("Ascend950PR", "0000:21:00.0", 128 << 30),
         ("Ascend950PR", "0000:11:00.0", 128 << 30),
     ]
+
+
+def test_an_npus_health_may_be_any_word(read):
+    chips = [(card, "", BUSES[card]) for card in range(3)]
+    with pytest.warns(TopologyWarning, match="NPU 0 is 'ERROR'"):
+        t = read(npu_table(chips, health={0: "ERROR", 2: "Unknown"}))
+    assert [gpu.pci for gpu in gpus(t)] == ["0000:c1:00.0", "0000:c2:00.0", "0000:81:00.0"]
+    assert [device for _, rule, device in found(t) if rule == "gpu-lost"] == ["gpu2"]

@@ -26,11 +26,12 @@ OWN_LINES = r"npu-smi|NPU|Chip|Bus-Id|^\s*[0-9]+\s|[0-9]\s*/\s*[0-9]"
 _HEADER = r"NPU(?: ID)?\s+Name\s+Health"
 _PROCESSES = re.compile(r"\s*NPU(?: ID)?\s+(?:Chip|Process)\s")
 _CARD = re.compile(
-    r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>OK|Warning|Alarm|Critical|UNKNOWN)\s"
+    r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>[A-Za-z][A-Za-z/]+)\s+(?:[0-9-]|NA)"
 )
 _CHIP = re.compile(rf"\s*(?:[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
 _SIZE = re.compile(r"[0-9]\s*/\s*([0-9]{1,9})")
-_OUT_OF_ORDER = ("Critical", "UNKNOWN")  # the second is a device that has not started
+_IN_ORDER = ("OK", "WARNING")
+_OUT_OF_ORDER = ("CRITICAL", "UNKNOWN")  # the second is a device that has not started
 
 
 def read_tables(text: Text) -> Iterator[Facts]:
@@ -50,22 +51,23 @@ def _chips(text: Text, rows: list[Line]) -> Iterator[GpuFacts]:
     addresses = set()
     card, waiting = None, None
     for line in rows:
-        if found := _CARD.match(line.text):
-            if waiting:
-                raise text.error(waiting, "this card's line is not followed by its chip's")
-            card, waiting = found, line
-        elif chip := _CHIP.match(line.text):
+        if chip := _CHIP.match(line.text):
             sizes = _SIZE.findall(line.text)
             if not card or len(sizes) < sizes_in_a_row:
                 raise text.error(line, "this chip's row of npu-smi's table is cut off")
             gpu = _gpu(card, chip, sizes[-1])
             if gpu.pci in addresses:  # both chips of an Atlas 300I Duo are behind one PCI function
                 gpu.pci = None
-            if card["health"] == "Alarm":
-                warn(f"{text.at(line)}: NPU {card['number']} has an alarm; `npu-smi info -t health` gives its code")
+            if card["health"].upper() not in (*_IN_ORDER, *_OUT_OF_ORDER):
+                health = f"the health of NPU {card['number']} is {card['health']!r}"
+                warn(f"{text.at(line)}: {health}; `npu-smi info -t health` gives its code")
             addresses.add(gpu.pci)
             waiting = None
             yield gpu
+        elif found := _CARD.match(line.text):
+            if waiting:
+                raise text.error(waiting, "this card's line is not followed by its chip's")
+            card, waiting = found, line
     if waiting:
         raise text.error(waiting, "npu-smi's table is cut off")
 
@@ -79,7 +81,7 @@ def _gpu(card: re.Match[str], chip: re.Match[str], memory_mib: str) -> GpuFacts:
         model=name if name.startswith("Ascend") else f"Ascend {name}",
         pci=pci.address(chip["address"]),
         memory_bytes=values.size_bytes(memory_mib, "MiB"),
-        failure=card["health"] if card["health"] in _OUT_OF_ORDER else None,
+        failure=card["health"] if card["health"].upper() in _OUT_OF_ORDER else None,
     )
 
 
