@@ -44,3 +44,16 @@ def test_an_npus_health_may_be_any_word(read):
         t = read(npu_table(chips, health={0: "ERROR", 2: "Unknown"}))
     assert [gpu.pci for gpu in gpus(t)] == ["0000:c1:00.0", "0000:c2:00.0", "0000:81:00.0"]
     assert [device for _, rule, device in found(t) if rule == "gpu-lost"] == ["gpu2"]
+
+
+def test_a_table_of_npus_that_is_cut_off_takes_none_from_the_matrix(read):
+    table, matrix = ascend()[1]["npu-smi"].values()
+    with pytest.warns(TopologyWarning, match="NPUs may be cut off"):
+        t = read(table[: table.index("| 5 ")], matrix)
+    assert [bool(gpu.pci) for gpu in gpus(t)] == [True] * 5 + [False] * 3
+
+
+def test_a_size_that_may_have_lost_digits_is_not_taken(read):
+    table = npu_table([(0, "", 1)], "310P3")
+    with pytest.warns(TopologyWarning, match="cut off"):
+        assert gpus(read(table[: table.index("65536") + 3]))[0].memory_bytes is None

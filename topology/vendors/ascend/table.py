@@ -30,6 +30,7 @@ _CARD = re.compile(
 )
 _CHIP = re.compile(rf"\s*(?:[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
 _SIZE = re.compile(r"[0-9]\s*/\s*([0-9]{1,9})")
+_RELEASES_WITHOUT_PROCESSES = ("1.", "20.", "21.", "22.")
 _IN_ORDER = ("OK", "WARNING")
 _OUT_OF_ORDER = ("CRITICAL", "UNKNOWN")  # the second is a device that has not started
 
@@ -39,11 +40,21 @@ def read_tables(text: Text) -> Iterator[Facts]:
     for lines in text.sections(_HEADER):
         rows = list(takewhile(lambda line: not _PROCESSES.match(line.text), without_repeats(lines)))
         facts = Facts(SOURCE, text.at(lines[0]), list(_chips(text, rows)))
-        version = re.search(r"npu-smi \S+\s+Version: ([0-9]\S*)", text.whole)
+        version = re.search(r"npu-smi \S+\s+Version: *([0-9]\S*)", text.whole)
         facts.software["driver"] = version[1] if version else None
+        if _may_be_cut_off(facts, lines):
+            facts.lists_all = False
+            warn(f"{facts.origin}: npu-smi's table ends before its list of processes, so NPUs may be cut off")
         if len({gpu.index for gpu in facts.gpus}) < len(facts.gpus):
             raise text.error(lines[0], "two of this table's chips have one number: is it output of two hosts?")
         yield facts
+
+
+def _may_be_cut_off(facts: Facts, lines: list[Line]) -> bool:
+    """Whether the list of processes is missing. Older releases print none, nor do the modules that are on no bus."""
+    is_old = (facts.software["driver"] or "").startswith(_RELEASES_WITHOUT_PROCESSES)
+    is_on_a_bus = any(gpu.pci for gpu in facts.gpus)
+    return is_on_a_bus and not is_old and not any(_PROCESSES.match(line.text) for line in lines)
 
 
 def _chips(text: Text, rows: list[Line]) -> Iterator[GpuFacts]:
@@ -56,6 +67,8 @@ def _chips(text: Text, rows: list[Line]) -> Iterator[GpuFacts]:
             if not card or len(sizes) < sizes_in_a_row:
                 raise text.error(line, "this chip's row of npu-smi's table is cut off")
             gpu = _gpu(card, chip, sizes[-1])
+            if line == text.lines[-1]:  # not even a newline follows, so the size may have lost digits
+                gpu.memory_bytes = None
             if gpu.pci in addresses:  # both chips of an Atlas 300I Duo are behind one PCI function
                 gpu.pci = None
             if card["health"].upper() not in (*_IN_ORDER, *_OUT_OF_ORDER):
@@ -87,14 +100,19 @@ def _gpu(card: re.Match[str], chip: re.Match[str], memory_mib: str) -> GpuFacts:
 
 def fit_matrices_to_table(sources: Sequence[Facts]) -> None:
     """Make a matrix one of the table's chips. It may be one of cards, or have chips that a container lacks."""
-    chips = next((facts.gpus for facts in sources if facts.source == SOURCE), [])
+    table = next((facts for facts in sources if facts.source == SOURCE), None)
+    if not table:
+        return
+    chips = table.gpus
     for matrix in sources:
-        if not chips or not matrix.source.startswith("npu-smi topo"):
+        if not matrix.source.startswith("npu-smi topo"):
             continue
         labels = {gpu.index for gpu in matrix.gpus}
         is_of_cards = labels == {chip.card for chip in chips}
         if not is_of_cards and not labels >= {chip.index for chip in chips}:
             continue  # they are of two hosts, which is said where they are joined
+        if not is_of_cards and not table.lists_all:
+            continue  # the chips that the table lacks may have been cut off
         becomes: dict[DeviceFacts, list[GpuFacts]] = {}
         for gpu in matrix.gpus:
             own = [chip for chip in chips if (chip.card if is_of_cards else chip.index) == gpu.index]
