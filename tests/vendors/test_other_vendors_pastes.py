@@ -57,3 +57,8 @@ def test_a_size_that_may_have_lost_digits_is_not_taken(read):
     table = npu_table([(0, "", 1)], "310P3")
     with pytest.warns(TopologyWarning, match="cut off"):
         assert gpus(read(table[: table.index("65536") + 3]))[0].memory_bytes is None
+
+
+def test_a_matrix_of_unknown_cells_does_not_say_that_there_are_no_links(read):
+    t = read(square(["NPU0", "NPU1"], lambda *_: "NA", "0-3"))
+    assert ("note", "links-unread", None) in found(t)

@@ -104,7 +104,7 @@ def _matrix(text: Text, header: Line, lines: list[Line], words: Words) -> Facts:
     for row in rows:
         if row.is_gpu:
             gpu = _gpu(row.label, len(facts.gpus), words.dialect.vendor)
-            gpu.peers_known = None if pcie_only else True
+            gpu.peers_known = None if pcie_only or _says_nothing(row, words) else True
             _set_affinity(text, gpu, row, affinity_columns)
             facts.gpus.append(gpu)
             devices.append(gpu)
@@ -115,6 +115,12 @@ def _matrix(text: Text, header: Line, lines: list[Line], words: Words) -> Facts:
             devices.append(nic)
     facts.pairs = _pairs(text, rows, devices, words)
     return facts
+
+
+def _says_nothing(row: _Row, words: Words) -> bool:
+    """Whether the tool does not know how this device is joined to any other."""
+    others = [cell for cell in row.cells if cell != words.dialect.diagonal]
+    return bool(others) and all(words.meaning(cell).kind is None for cell in others)
 
 
 def _gpu(label: str, position: int, vendor: str) -> GpuFacts:
