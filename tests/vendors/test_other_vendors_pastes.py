@@ -62,3 +62,10 @@ def test_a_size_that_may_have_lost_digits_is_not_taken(read):
 def test_a_matrix_of_unknown_cells_does_not_say_that_there_are_no_links(read):
     t = read(square(["NPU0", "NPU1"], lambda *_: "NA", "0-3"))
     assert ("note", "links-unread", None) in found(t)
+
+
+def test_hy_smis_topology_gives_links_and_numa_nodes(read):
+    links = square(["HCU[0]", "HCU[1]"], lambda *_: "HSW", diagonal="None")
+    nodes = "".join(f"HCU[{n}]\t\t: Numa Node:  {3 * n}\nHCU[{n}]\t\t: Numa Affinity:  {3 * n}\n" for n in (0, 1))
+    t = read(f"Link Type between HCUs\n{links}=====\n{nodes}")
+    assert ([gpu.numa for gpu in gpus(t)], topology.path(t, 0, 1).kind) == ([(0,), (3,)], "HSW")

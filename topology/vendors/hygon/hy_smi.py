@@ -1,6 +1,6 @@
 """`hy-smi`, which DTK also installs as `rocm-smi`: its plain table, its readings as lines or JSON, and its links.
 
-No public output of `--showtopo` was found. Its tables are taken to be rocm-smi's, with the cells that users report.
+The tables of `--showtopo` are rocm-smi's. No public output has the cells HSL and HSW, which are as users report them.
 """
 
 import re
@@ -105,5 +105,5 @@ def _gpu(index: int, readings: Mapping[str, object]) -> GpuFacts:
         vbios=values.text(keys.get("vbios version")),
         memory_bytes=values.size_bytes(keys.get("vram total memory (mib)"), "MiB")
         or values.count(keys.get("vram total memory (b)")),
-        numa=values.numa_node(keys.get("(topology) numa node")),
+        numa=values.numa_node(keys.get("numa node") or keys.get("(topology) numa node")),
     )
