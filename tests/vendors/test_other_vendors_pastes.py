@@ -69,3 +69,8 @@ def test_hy_smis_topology_gives_links_and_numa_nodes(read):
     nodes = "".join(f"HCU[{n}]\t\t: Numa Node:  {3 * n}\nHCU[{n}]\t\t: Numa Affinity:  {3 * n}\n" for n in (0, 1))
     t = read(f"Link Type between HCUs\n{links}=====\n{nodes}")
     assert ([gpu.numa for gpu in gpus(t)], topology.path(t, 0, 1).kind) == ([(0,), (3,)], "HSW")
+
+
+def test_a_dcu_without_readings_is_still_there(read):
+    table = "HCU  Temp  AvgPwr  VRAM%  HCU%\n0  N/A  N/A  N/A  N/A\n1  50.0C  80.0W  0%  0.0%\n=====\n"
+    assert [gpu.id for gpu in gpus(read(table))] == ["gpu0", "gpu1"]

@@ -21,7 +21,7 @@ MARKS = (
     r"|Card [Vv]endor.*(?:Haiguang|C-3000)|vram Total Memory \(MiB\)|--> (?:SN|OAM ID):"
 )
 """What tells its output from that of AMD's rocm-smi."""
-OWN_LINES = r"^\s*(?:===|[DHG][CP]U|Driver [Vv]ersion|Link )|%"
+OWN_LINES = r"^\s*(?:===|[DHG][CP]U|Driver [Vv]ersion|Link )|%|N/A"
 
 _DEVICE = "(?:DCU|HCU|GPU)"
 _LABEL = rf"{_DEVICE}\[?[0-9]{{1,3}}\]?"
@@ -54,10 +54,11 @@ def _plain_table(text: Text, lines: list[Line]) -> Facts:
     facts = Facts(SOURCE, text.at(lines[0]))
     for line in takewhile(lambda line: not line.text.lstrip().startswith("="), without_repeats(lines[1:])):
         row = _ROW.match(line.text)
-        if row and "%" in line.text:
+        has_readings = "%" in line.text or "N/A" in line.text
+        if row and has_readings:
             facts.gpus.append(GpuFacts(index=int(row[1]), vendor=HYGON.name))
         if row and text.ends_with(line):
-            if "%" not in line.text:
+            if not has_readings:
                 raise text.error(line, "the row is cut off")
             warn(f"{text.at(line)}: hy-smi's table has no closing line, so GPUs may be cut off")
     return facts
