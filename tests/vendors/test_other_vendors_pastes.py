@@ -74,3 +74,12 @@ def test_hy_smis_topology_gives_links_and_numa_nodes(read):
 def test_a_dcu_without_readings_is_still_there(read):
     table = "HCU  Temp  AvgPwr  VRAM%  HCU%\n0  N/A  N/A  N/A  N/A\n1  50.0C  80.0W  0%  0.0%\n=====\n"
     assert [gpu.id for gpu in gpus(read(table))] == ["gpu0", "gpu1"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [(lambda a, b: "HSL" if a < b else "PCIE", "PCIE the other way"), (lambda *_: "NEW", "'NEW'.* is no type of link")],
+)
+def test_hy_smis_link_types_are_known_and_the_same_both_ways(read, cell, cause):
+    with pytest.raises(TopologyError, match=cause):
+        read(square(["HCU[0]", "HCU[1]"], cell, diagonal="None"))

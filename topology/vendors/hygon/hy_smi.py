@@ -31,6 +31,7 @@ _ROW = re.compile(r"\s*([0-9]{1,3})\s")
 # "HCU[0]  : PCI Bus: 0000:09:00.0 --> SN: 01-000206 --> OAM ID: 1"
 _READING = re.compile(rf"\s*{_DEVICE}\[([0-9]{{1,3}})\]\s*:\s*(.*)")
 _CARD = "card[0-9]{1,3}"
+_NOT_A_TYPE = re.compile(r"[0-9.-]+|TRUE|FALSE|N/A", re.IGNORECASE)  # hops, weights, rates and access
 _PAIR_KINDS = {"HSL": HSL.kind, "XGMI": HSL.kind, "HSW": HSW.kind, "PCIE": "PCIE"}
 
 
@@ -69,12 +70,14 @@ def _links(text: Text, lines: list[Line]) -> Iterator[Facts]:
     labels, cells = tables.read_table(text, [Line(lines[0].number, ""), *lines], _LABEL)
     gpus = [GpuFacts(index=values.index(label.strip("DHGCPU[]")), vendor=HYGON.name) for label in labels]
     positions = list(combinations(range(len(gpus)), 2))
-    if not any(cells[a][b].upper() in _PAIR_KINDS for a, b in positions):
+    if all(_NOT_A_TYPE.fullmatch(cells[a][b]) for a, b in positions):
         return
     pairs = []
     for a, b in positions:
         if cells[a][b].upper() not in _PAIR_KINDS:
             raise text.error(lines[0], f"{cells[a][b][:20]!r}, from {labels[a]} to {labels[b]}, is no type of link")
+        if cells[a][b] != cells[b][a]:
+            raise text.error(lines[0], f"{labels[a]} to {labels[b]} is {cells[a][b]}, but {cells[b][a]} the other way")
         pairs.append(Pair(gpus[a], gpus[b], _PAIR_KINDS[cells[a][b].upper()]))
     for gpu in gpus:
         gpu.peers_known = True
