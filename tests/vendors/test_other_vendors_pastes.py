@@ -83,3 +83,14 @@ def test_a_dcu_without_readings_is_still_there(read):
 def test_hy_smis_link_types_are_known_and_the_same_both_ways(read, cell, cause):
     with pytest.raises(TopologyError, match=cause):
         read(square(["HCU[0]", "HCU[1]"], cell, diagonal="None"))
+
+
+@pytest.mark.parametrize("memory", ["ERR! / ERR!", None])
+def test_an_xpus_cache_is_never_taken_for_its_memory(read, memory):
+    lines = kunlunxin()[1]["xpu-smi"][""].splitlines(keepends=True)
+    lines[2] = lines[2].replace("100MiB / 98304MiB", memory) if memory else ""
+    if memory:
+        assert ("error", "gpu-lost", "gpu0") in found(read("".join(lines)))
+    else:
+        with pytest.raises(TopologyError, match="cut off"):
+            read("".join(lines))

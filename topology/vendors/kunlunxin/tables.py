@@ -20,7 +20,8 @@ OWN_LINES = {
 _TITLE = r"XPU-SMI\s.*Driver Version"
 # "0  P800 OAM    N/A    00000000:52:00.0 N/A"
 _ROW = rf"([0-9]{{1,3}})\s+(\S.{{0,60}}?)\s+(?:On|Off|N/A)\s+({pci.ADDRESS})"
-_MEMORY = re.compile(r"MiB\s*/\s*([0-9]{1,9})MiB")  # the second such is the L3 cache
+_READINGS = re.compile(r"\s*(?:N/A|ERR!|[0-9]+%)\s")
+_MEMORY = re.compile(r"MiB\s*/\s*([0-9]{1,9})MiB")
 # "XPU 0: P800 OAM  GPU-0a1b..."
 _LISTED = re.compile(r"\s*XPU ([0-9]{1,3}): (.{1,60}?)\s+(?:\(UUID: )?(GPU-[0-9a-f-]{36})\)?")
 _OLD_HEADER = r"DevID\s+PCI Addr\s+Model"
@@ -44,7 +45,8 @@ def read_tables(text: Text) -> Iterator[Facts]:
 
 def _gpu(text: Text, row: list[Line]) -> GpuFacts:
     number, name, address = re.findall(_ROW, row[0].text)[0]
-    readings = "\n".join(line.text for line in takewhile(lambda line: "Processes:" not in line.text, row[1:]))
+    # The line of the memory starts with the fan. The one below it has the L3 cache in the same column.
+    readings = next((line.text for line in row[1:] if _READINGS.match(line.text)), "")
     memory = _MEMORY.search(readings)
     has_failed = not memory and "ERR" in readings
     if not memory and not has_failed:
