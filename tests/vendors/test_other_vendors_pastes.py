@@ -94,3 +94,9 @@ def test_an_xpus_cache_is_never_taken_for_its_memory(read, memory):
     else:
         with pytest.raises(TopologyError, match="cut off"):
             read("".join(lines))
+
+
+def test_the_older_table_of_xpus_may_be_cut_off(read):
+    row = "| 0 | 0000:c1:00.0 | R300 | 02K | /dev/xpu0 | 0 % | 0 / 63 MB | 0 / 32768 MB |"
+    with pytest.warns(TopologyWarning, match="XPUs may be cut off"):
+        read(f"| DevID | PCI Addr | Model | SN | INODE | UseRate | L3 | Memory |\n{row}\n")

@@ -84,4 +84,7 @@ def read_old_tables(text: Text) -> Iterator[Facts]:
                 gpu = GpuFacts(index=int(row[1]), vendor="kunlunxin", pci=pci.address(row[2]), model=row[3])
                 gpu.memory_bytes = values.size_bytes(sizes[-1], "MiB")
                 facts.gpus.append(gpu)
+                if text.ends_with(line):
+                    facts.lists_all = False
+                    warn(f"{text.at(line)}: xpu_smi's table has no closing line, so XPUs may be cut off")
         yield facts
