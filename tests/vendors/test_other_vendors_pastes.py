@@ -100,3 +100,25 @@ def test_the_older_table_of_xpus_may_be_cut_off(read):
     row = "| 0 | 0000:c1:00.0 | R300 | 02K | /dev/xpu0 | 0 % | 0 / 63 MB | 0 / 32768 MB |"
     with pytest.warns(TopologyWarning, match="XPUs may be cut off"):
         read(f"| DevID | PCI Addr | Model | SN | INODE | UseRate | L3 | Memory |\n{row}\n")
+
+
+MX_PREAMBLE = "mx-smi  version: 2.2.9\n=== MetaX System Management Interface Log ===\nTimestamp : now\n"
+MX_TABLE = """\
+Attached GPUs : 2
+| MX-SMI 2.2.9       Kernel Mode Driver Version: 3.4.4           |
+| Board       Name | GPU Persist-M | Bus-id        | GPU-Util    |
+| 0     MetaX C500 | 0         Off | 0000:0e:00.0  | 0%          |
+| 50W / 350W       | 30C        P0 | 800/65536 MiB | Available   |
+| 1     MetaX C500 | 1         Off | 0000:0f:00.0  | 0%          |
+| 50W / 350W       | 30C        P0 | 800/65536 MiB | Available   |
+| Process:                                                       |
+"""
+
+
+def test_mx_smis_table_may_be_double_spaced(read):
+    assert [gpu.memory_bytes for gpu in gpus(read(MX_TABLE.replace("\n", "\n\n")))] == [64 << 30] * 2
+
+
+def test_mx_smis_table_is_held_to_its_count(read):
+    with pytest.warns(TopologyWarning, match="8 GPUs are attached, but its table has 2"):
+        read(MX_TABLE.replace("GPUs : 2", "GPUs : 8"))

@@ -40,6 +40,9 @@ def read_tables(text: Text) -> Iterator[Facts]:
         if not any("Process" in line.text for line in lines) and attached != len(facts.gpus):
             facts.lists_all = False
             warn(f"{facts.origin}: mx-smi's table ends before its list of processes, so GPUs may be cut off")
+        elif attached and attached > len(facts.gpus):
+            facts.lists_all = False
+            warn(f"{facts.origin}: mx-smi says that {attached} GPUs are attached, but its table has {len(facts.gpus)}")
         yield facts
 
 
@@ -47,11 +50,12 @@ def _gpu(text: Text, row: list[Line], model_above: str | None) -> GpuFacts:
     first = row[0].text.strip()
     found = re.match(_FURTHER_ROW, first) or re.match(_ROW, first)
     assert found
-    if len(row) < 2 or text.ends_with(row[0]):
+    readings = next((line.text for line in row[1:] if line.text.strip()), None)
+    if readings is None:
         raise text.error(row[0], "the row is cut off")
     cells = found.groupdict()
-    memory = _MEMORY.search(row[1].text)
-    failure = _UNAVAILABLE.search(row[1].text)
+    memory = _MEMORY.search(readings)
+    failure = _UNAVAILABLE.search(readings)
     return GpuFacts(
         index=int(cells["gpu"] or cells["board"]),
         vendor="metax",
