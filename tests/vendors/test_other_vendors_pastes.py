@@ -122,3 +122,9 @@ def test_mx_smis_table_may_be_double_spaced(read):
 def test_mx_smis_table_is_held_to_its_count(read):
     with pytest.warns(TopologyWarning, match="8 GPUs are attached, but its table has 2"):
         read(MX_TABLE.replace("GPUs : 2", "GPUs : 8"))
+
+
+@pytest.mark.filterwarnings("error:skipped")
+def test_the_lines_above_mx_smis_matrix_are_its_own(read):
+    matrix = square(["GPU0", "GPU1"], lambda *_: "MX", "0-3")
+    assert len(gpus(read(f"{MX_PREAMBLE}Attached GPUs : 2\nDevice link type matrix\n{matrix}"))) == 2

@@ -48,7 +48,9 @@ def unread_parts(text: Text, found: Sequence[Facts]) -> Iterator[str]:
             readers = vendor.readers()
             patterns.update(readers.own_lines)
             if readers.matrix:
-                patterns.setdefault(readers.matrix.source, rf"{readers.matrix.label}|{_MATRIX_LINES}")
+                around = readers.own_lines.get(readers.matrix.source)
+                of_matrix = (readers.matrix.label, _MATRIX_LINES, around)
+                patterns[readers.matrix.source] = "|".join(filter(None, of_matrix))
     # A source without a pattern, such as a bug report, may have any line.
     own = [re.compile(patterns.get(source, _ANY_LINE)) for source in {facts.source for facts in found}]
     parsed = {number for first, last in text.parsed for number in range(first, last + 1)}

@@ -4,6 +4,8 @@ from topology.sources.dialects import MatrixDialect
 from topology.vendors.metax import METAXLINK, table
 from topology.vendors.reading import Readers
 
+_AROUND_THE_MATRIX = "-smi|System Management|Timestamp|Attached GPUs|link type matrix|End of"
+
 
 def readers() -> Readers:
     """MetaX's readers."""
@@ -14,4 +16,5 @@ def readers() -> Readers:
         distances={"NA": None, "ETH": None},
         marks=r"(?:MetaX|Mars) System Management|Device link type matrix|Node\s+Affinity|(?:mx|ht)-smi topo",
     )
-    return Readers(tools=(table.read_tables,), matrix=matrix, own_lines={table.SOURCE: table.OWN_LINES})
+    own_lines = {table.SOURCE: table.OWN_LINES, matrix.source: _AROUND_THE_MATRIX}
+    return Readers(tools=(table.read_tables,), matrix=matrix, own_lines=own_lines)
