@@ -128,3 +128,27 @@ def test_mx_smis_table_is_held_to_its_count(read):
 def test_the_lines_above_mx_smis_matrix_are_its_own(read):
     matrix = square(["GPU0", "GPU1"], lambda *_: "MX", "0-3")
     assert len(gpus(read(f"{MX_PREAMBLE}Attached GPUs : 2\nDevice link type matrix\n{matrix}"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("output", "name"),
+    [
+        ("Total Count : 1\n\n  NPU ID     : 0\n  Chip Count : 1", "npu-smi's list"),
+        ("NPU ID  Chip ID  Chip Logic ID  Chip Name\n0  0  0  Ascend 910B3", "npu-smi info -m"),
+        ("| 0  910B3 | OK | 92.0  39  0 / 0 |\n| 0 | 0000:C1:00.0 | 0  0 / 0  3 / 65536 |", "without its header"),
+        ("Attached XPUs : 8", "xpu-smi -q"),
+        ("| XPU  Name  Persistence-M| Bus-Id  Disp.A | ECC |", "xpu-smi's table without its title"),
+        (MX_TABLE.partition("3.4.4")[2], "mx-smi's table without its title"),
+        ("GPU#0  MXC500  0000:0e:00.0  Available", "mx-smi's list"),
+        ("HCU  DID  SSID  VBIOS  BUS", "hy-smi --showhw"),
+        ("| GPU  Name | Bus-Id | Clock-SM  Clock-Mem |", "ixsmi's table"),
+        ("| AIP  Name  Persistence-M| Bus-Id  Disp.A | Events|", "hl-smi's table"),
+        ("| Card  VF  Name  Firmware | Bus-Id | Util |", "cnmon's table"),
+        ("      Card0  Card1\nCard0  X  MLK\nCard1  MLK  X", "cnmon topo"),
+        ('{"device_list": [{"vendor_name": "Intel(R) Corporation"}]}', "xpu-smi discovery"),
+        ("GPU 0 : MTT S4000 (UUID : 1)", "mthreads-gmi's list"),
+    ],
+)
+def test_output_that_is_not_read_never_passes_for_a_host_without_gpus(read, output, name):
+    with pytest.raises(TopologyError, match=name):
+        read(f"{output}\n", "Architecture: x86_64\nCPU(s): 8\nModel name: Xeon\n")

@@ -21,6 +21,7 @@ def readers() -> Readers:
         tools=(hy_smi.read_hy_smi, partial(rocminfo.read_rocminfo, maker=HYGON, device_types=("DCU", "HCU", "GPU"))),
         fork=Fork("amd", marks),
         own_lines={hy_smi.SOURCE: hy_smi.OWN_LINES},
+        unread={"`hy-smi --showhw`": r"^\s*[DH]CU\s+DID\s"},
         nccl=NcclDialect(_describe_in_rccl, HSL, element="xgmi"),
     )
 

@@ -14,4 +14,4 @@ def readers() -> Readers:
         distances={"INTE": "PIX"},  # the bridge is on the card
         marks="ixsmi|IX-ML",
     )
-    return Readers(matrix=matrix, unread={"ixsmi's table": r"^\s*IX-ML:"})
+    return Readers(matrix=matrix, unread={"ixsmi's table": r"^\s*IX-ML:|Bus-Id\s+Clock-SM\s+Clock-Mem"})

@@ -15,5 +15,8 @@ def readers() -> Readers:
         distances={"XL*": None},  # over Xe Link to the other tile of the card, and then over MDF
         diagonal="S",
     )
-    unread = {"xpu-smi's table": "Intel XPU-SMI", "`xpu-smi discovery`": r"Vendor Name: Intel\(R\) Corporation"}
+    unread = {
+        "xpu-smi's table": r"Intel XPU-SMI|^\s*[0-9]+\s+Intel\(R\) .*\s(?:On|Off)\s",
+        "`xpu-smi discovery`": r'(?:Vendor Name: |"vendor_name": *")Intel\(R\) Corporation',
+    }
     return Readers(matrix=matrix, unread=unread)

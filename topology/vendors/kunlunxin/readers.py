@@ -11,4 +11,8 @@ def readers() -> Readers:
         tools=(tables.read_tables, tables.read_list, tables.read_old_tables),
         matrix=MatrixDialect("kunlunxin", "xpu-smi topo", label="XPU[0-9]{1,4}", links={"XL": XL.kind}),
         own_lines=tables.OWN_LINES,
+        unread={
+            "`xpu-smi -q`": r"XPUSMI LOG|^\s*Attached XPUs\s*:",
+            "xpu-smi's table without its title": r"^\s*XPU\s+Name\s+Persistence-M",
+        },
     )

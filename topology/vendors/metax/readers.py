@@ -17,4 +17,8 @@ def readers() -> Readers:
         marks=r"(?:MetaX|Mars) System Management|Device link type matrix|Node\s+Affinity|(?:mx|ht)-smi topo",
     )
     own_lines = {table.SOURCE: table.OWN_LINES, matrix.source: _AROUND_THE_MATRIX}
-    return Readers(tools=(table.read_tables,), matrix=matrix, own_lines=own_lines)
+    unread = {
+        "mx-smi's list of GPUs": r"^\s*GPU#[0-9]+\s+(?:MX|MetaX)",
+        "mx-smi's table without its title": r"^\s*(?:Board\s+Name\s+GPU\s+Persist-M|GPU\s+NAME\s.*Bus-id)",
+    }
+    return Readers(tools=(table.read_tables,), matrix=matrix, own_lines=own_lines, unread=unread)

@@ -14,4 +14,8 @@ def readers() -> Readers:
         distances={"SPB": "PIX", "MPB": "PXB", "HPB": "PHB", "INT": "PIX"},  # INT joins two GPUs of a card
         marks="mthreads-gmi|Topology path that",
     )
-    return Readers(matrix=matrix, unread={"mthreads-gmi's table": r"^\s*mthreads-gmi:\s*[0-9]"})
+    unread = {
+        "mthreads-gmi's table": r"^\s*(?:mthreads-gmi:\s*[0-9]|[0-9]+\s+MTT [A-Z])",
+        "mthreads-gmi's list of GPUs": r"^\s*(?:GPU ?[0-9]+ +|Product Name\s*): MTT [A-Z]",
+    }
+    return Readers(matrix=matrix, unread=unread)
