@@ -152,3 +152,9 @@ def test_the_lines_above_mx_smis_matrix_are_its_own(read):
 def test_output_that_is_not_read_never_passes_for_a_host_without_gpus(read, output, name):
     with pytest.raises(TopologyError, match=name):
         read(f"{output}\n", "Architecture: x86_64\nCPU(s): 8\nModel name: Xeon\n")
+
+
+def test_intels_cards_are_told_from_its_cpus_displays_by_the_chip(read):
+    names = ("Arrow Lake-P [Arc Pro 130T/140T]", "DG2 [Arc A770]", "Battlemage G21 [Intel Graphics]")
+    listing = [f"0{bus}:00.0 VGA compatible controller: Intel Corporation {name}\n" for bus, name in enumerate(names)]
+    assert [gpu.pci for gpu in gpus(read("".join(listing)))] == ["0000:01:00.0", "0000:02:00.0"]

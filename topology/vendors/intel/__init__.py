@@ -18,7 +18,8 @@ INTEL = Vendor(
     matrix_command="xpu-smi topology -m",
     pci_vendor=0x8086,
     pci_name="Intel(?: Corporation)?",
-    pci_families=dict.fromkeys(("Ponte Vecchio", "Data Center GPU", "[Arc A", "[Arc B", "[Arc Pro"), "8086:0bd5"),
+    # By the chip's name, since the displays of its CPUs are sold as Arc too.
+    pci_families=dict.fromkeys(("Ponte Vecchio", "Data Center GPU", "DG2 [", "Battlemage G"), "8086:0bd5"),
     pci_classes=(0x0380, 0x0300, 0x0302),
     pci_devices=("0bd", "0b6", "56", "e2"),  # Max; Flex and Arc A; Arc B. Its other displays are part of a CPU.
     pci_bridges=("0bdd", "0bde", "4fa", "e2f"),
