@@ -158,3 +158,16 @@ def test_intels_cards_are_told_from_its_cpus_displays_by_the_chip(read):
     names = ("Arrow Lake-P [Arc Pro 130T/140T]", "DG2 [Arc A770]", "Battlemage G21 [Intel Graphics]")
     listing = [f"0{bus}:00.0 VGA compatible controller: Intel Corporation {name}\n" for bus, name in enumerate(names)]
     assert [gpu.pci for gpu in gpus(read("".join(listing)))] == ["0000:01:00.0", "0000:02:00.0"]
+
+
+def test_a_sick_npu_may_have_no_readings(read):
+    table = npu_table([(0, "", 1), (1, "", 2)], health={0: "Critical"})
+    table = table.replace("92.0        39", "NA          NA", 1).replace("46536/ 65536", "NA / NA", 1)
+    t = read(table)
+    assert (len(gpus(t)), [device for _, rule, device in found(t) if rule == "gpu-lost"]) == (2, ["gpu0"])
+
+
+def test_other_output_below_the_table_of_npus_is_no_row_of_it(read):
+    table = npu_table([(0, "", 1)]).replace("24.1.rc3", "21.0.4").partition("| NPU     Chip")[0]
+    below = "0000:01:00.0 Processing accelerators [1200]: Device [19e5:d802]\n1 job running 3 days\n"
+    assert [gpu.model for gpu in gpus(read(table + below))] == ["Ascend 910B3"]

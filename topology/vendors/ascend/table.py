@@ -25,11 +25,13 @@ OWN_LINES = r"npu-smi|NPU|Chip|Bus-Id|^\s*[0-9]+\s|[0-9]\s*/\s*[0-9]"
 # The table's bars are gone by the time that these are matched, and tabs part its cells.
 _HEADER = r"NPU(?: ID)?\s+Name\s+Health"
 _PROCESSES = re.compile(r"\s*NPU(?: ID)?\s+(?:Chip|Process)\s")
+_READING = r"(?:[0-9.]+|-+|N/?A)"
 _CARD = re.compile(
-    r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>[A-Za-z][A-Za-z/]+)\s+(?:[0-9-]|NA)"
+    r"\s*(?P<number>[0-9]{1,5})\s+(?P<name>\S[^\t]{0,40}?)\s+(?P<health>[A-Za-z][A-Za-z/]+)"
+    rf"\s+{_READING}\s+{_READING}(?:\s|$)"  # power and temperature
 )
 _CHIP = re.compile(rf"\s*(?:[0-9]{{1,2}}\s+(?:(?P<number>[0-9]{{1,3}})\s+)?)?(?P<address>{pci.ADDRESS}|NA)(?:\s|$)")
-_SIZE = re.compile(r"[0-9]\s*/\s*([0-9]{1,9})")
+_SIZE = re.compile(r"(?:[0-9]|NA)\s*/\s*([0-9]{1,9}|NA)")
 _RELEASES_WITHOUT_PROCESSES = ("1.", "20.", "21.", "22.")
 _IN_ORDER = ("OK", "WARNING")
 _OUT_OF_ORDER = ("CRITICAL", "UNKNOWN")  # the second is a device that has not started
@@ -62,7 +64,8 @@ def _chips(text: Text, rows: list[Line]) -> Iterator[GpuFacts]:
     addresses = set()
     card, waiting = None, None
     for line in rows:
-        if chip := _CHIP.match(line.text):
+        chip = _CHIP.match(line.text)
+        if chip and (waiting or _SIZE.search(line.text)):  # and not a line of lspci, pasted below the table
             sizes = _SIZE.findall(line.text)
             if not card or len(sizes) < sizes_in_a_row:
                 raise text.error(line, "this chip's row of npu-smi's table is cut off")
