@@ -171,3 +171,8 @@ def test_other_output_below_the_table_of_npus_is_no_row_of_it(read):
     table = npu_table([(0, "", 1)]).replace("24.1.rc3", "21.0.4").partition("| NPU     Chip")[0]
     below = "0000:01:00.0 Processing accelerators [1200]: Device [19e5:d802]\n1 job running 3 days\n"
     assert [gpu.model for gpu in gpus(read(table + below))] == ["Ascend 910B3"]
+
+
+def test_a_container_may_have_one_of_the_cards_that_have_two_chips(read):
+    t = read(npu_table([(4, 2, 1), (4, 3, 1)], "310P3", "Device"), square(["NPU1", "NPU4"], lambda *_: "PHB"))
+    assert [gpu.id for gpu in gpus(t)] == ["gpu2", "gpu3"]

@@ -107,15 +107,17 @@ def fit_matrices_to_table(sources: Sequence[Facts]) -> None:
     if not table:
         return
     chips = table.gpus
+    cards = {chip.card for chip in chips}
     for matrix in sources:
         if not matrix.source.startswith("npu-smi topo"):
             continue
         labels = {gpu.index for gpu in matrix.gpus}
-        is_of_cards = labels == {chip.card for chip in chips}
-        if not is_of_cards and not labels >= {chip.index for chip in chips}:
-            continue  # they are of two hosts, which is said where they are joined
-        if not is_of_cards and not table.lists_all:
+        if labels != cards and not table.lists_all:
             continue  # the chips that the table lacks may have been cut off
+        has_all_chips = labels >= {chip.index for chip in chips}
+        if not has_all_chips and not labels >= cards:
+            continue  # they are of two hosts, which is said where they are joined
+        is_of_cards = labels == cards or not has_all_chips
         becomes: dict[DeviceFacts, list[GpuFacts]] = {}
         for gpu in matrix.gpus:
             own = [chip for chip in chips if (chip.card if is_of_cards else chip.index) == gpu.index]
