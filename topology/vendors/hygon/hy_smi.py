@@ -1,6 +1,6 @@
 """`hy-smi`, which DTK also installs as `rocm-smi`: its plain table, its readings as lines or JSON, and its links.
 
-No public output of `--showtopo` was found. Its tables are taken to be rocm-smi's, with the cells that users report.
+The tables of `--showtopo` are rocm-smi's. No public output has the cells HSL and HSW, which are as users report them.
 """
 
 import re
@@ -21,7 +21,7 @@ MARKS = (
     r"|Card [Vv]endor.*(?:Haiguang|C-3000)|vram Total Memory \(MiB\)|--> (?:SN|OAM ID):"
 )
 """What tells its output from that of AMD's rocm-smi."""
-OWN_LINES = r"^\s*(?:===|[DHG][CP]U|Driver [Vv]ersion|Link )|%"
+OWN_LINES = r"^\s*(?:===|[DHG][CP]U|Driver [Vv]ersion|Link )|%|N/A"
 
 _DEVICE = "(?:DCU|HCU|GPU)"
 _LABEL = rf"{_DEVICE}\[?[0-9]{{1,3}}\]?"
@@ -31,6 +31,7 @@ _ROW = re.compile(r"\s*([0-9]{1,3})\s")
 # "HCU[0]  : PCI Bus: 0000:09:00.0 --> SN: 01-000206 --> OAM ID: 1"
 _READING = re.compile(rf"\s*{_DEVICE}\[([0-9]{{1,3}})\]\s*:\s*(.*)")
 _CARD = "card[0-9]{1,3}"
+_NOT_A_TYPE = re.compile(r"[0-9.-]+|TRUE|FALSE|N/A", re.IGNORECASE)  # hops, weights, rates and access
 _PAIR_KINDS = {"HSL": HSL.kind, "XGMI": HSL.kind, "HSW": HSW.kind, "PCIE": "PCIE"}
 
 
@@ -54,10 +55,11 @@ def _plain_table(text: Text, lines: list[Line]) -> Facts:
     facts = Facts(SOURCE, text.at(lines[0]))
     for line in takewhile(lambda line: not line.text.lstrip().startswith("="), without_repeats(lines[1:])):
         row = _ROW.match(line.text)
-        if row and "%" in line.text:
+        has_readings = "%" in line.text or "N/A" in line.text
+        if row and has_readings:
             facts.gpus.append(GpuFacts(index=int(row[1]), vendor=HYGON.name))
         if row and text.ends_with(line):
-            if "%" not in line.text:
+            if not has_readings:
                 raise text.error(line, "the row is cut off")
             warn(f"{text.at(line)}: hy-smi's table has no closing line, so GPUs may be cut off")
     return facts
@@ -68,12 +70,14 @@ def _links(text: Text, lines: list[Line]) -> Iterator[Facts]:
     labels, cells = tables.read_table(text, [Line(lines[0].number, ""), *lines], _LABEL)
     gpus = [GpuFacts(index=values.index(label.strip("DHGCPU[]")), vendor=HYGON.name) for label in labels]
     positions = list(combinations(range(len(gpus)), 2))
-    if not any(cells[a][b].upper() in _PAIR_KINDS for a, b in positions):
+    if all(_NOT_A_TYPE.fullmatch(cells[a][b]) for a, b in positions):
         return
     pairs = []
     for a, b in positions:
         if cells[a][b].upper() not in _PAIR_KINDS:
             raise text.error(lines[0], f"{cells[a][b][:20]!r}, from {labels[a]} to {labels[b]}, is no type of link")
+        if cells[a][b] != cells[b][a]:
+            raise text.error(lines[0], f"{labels[a]} to {labels[b]} is {cells[a][b]}, but {cells[b][a]} the other way")
         pairs.append(Pair(gpus[a], gpus[b], _PAIR_KINDS[cells[a][b].upper()]))
     for gpu in gpus:
         gpu.peers_known = True
@@ -105,5 +109,5 @@ def _gpu(index: int, readings: Mapping[str, object]) -> GpuFacts:
         vbios=values.text(keys.get("vbios version")),
         memory_bytes=values.size_bytes(keys.get("vram total memory (mib)"), "MiB")
         or values.count(keys.get("vram total memory (b)")),
-        numa=values.numa_node(keys.get("(topology) numa node")),
+        numa=values.numa_node(keys.get("numa node") or keys.get("(topology) numa node")),
     )
