@@ -8,7 +8,7 @@ import time
 import pytest
 
 import topology
-from tests.support.fakes import DETECT
+from tests.support.fakes import DETECT, ROOT, gputopo
 from tests.support.jobs import free_port
 from tests.support.machines import H100
 
@@ -145,6 +145,19 @@ def test_a_speaker_that_hangs_costs_its_guests_only_their_time(job):
 def test_bad_arguments_end_every_rank_with_the_cause(jobs, fakes, tmp_path):
     ended = Job(jobs, fakes, tmp_path, options=["--assume", "gpus=8"]).start(0, 1, 2).end()
     assert {(end.status, "cannot assume 'gpus'" in end.output) for end in ended.values()} == {(2, True)}
+
+
+def test_a_job_takes_a_fabric(job, tmp_path):
+    (tmp_path / "topology.conf").write_text("SwitchName=leaf Nodes=a,b\n")
+    job.options = ["--gather-dir", tmp_path, "--job-id", "x", "--fabric", tmp_path / "topology.conf"]
+    job.start(*range(6)).succeeds()
+    assert list(topology.load(job.out(1)).fabric.leaves("b")) == ["leaf"]
+
+
+def test_a_part_of_a_fabric_that_is_missing_is_refused_before_any_waiting(tmp_path):
+    parts = ["--fabric", ROOT / "examples/topology.conf", "--fabric", "absent.conf"]
+    result = gputopo("detect", "--rank", 0, "--world-size", 2, *parts, "--out", tmp_path / "cluster.json")
+    assert (result.returncode, result.stderr) == (2, "gputopo: cannot read absent.conf: No such file or directory\n")
 
 
 def test_a_party_publishes_once(job):

@@ -80,8 +80,9 @@ def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
     if not args.measure and (args.budget or args.mesh):
         raise TopologyError(f"{'--budget' if args.budget else '--mesh'} needs --measure")
     args.budget = args.budget or DEFAULT_BUDGET_S
-    if leads and args.fabric and not os.path.exists(args.fabric):
-        raise TopologyError(f"cannot read {args.fabric}: No such file or directory")
+    for part in args.fabric or ():
+        if leads and not os.path.exists(part):
+            raise TopologyError(f"cannot read {part}: No such file or directory")
     may_write = leads or args.write_on == "all"
     if may_write and not os.path.isdir(os.path.dirname(args.out) or "."):
         raise TopologyError(f"cannot write {args.out}: No such file or directory")
