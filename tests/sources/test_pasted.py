@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 import topology
-from tests.support.fakes import gputopo
+from tests.support.fakes import ROOT, gputopo
 from tests.support.machines import BRIDGED, H100, MIG, matrix
 from topology import TopologyError, TopologyWarning, path
 
@@ -148,6 +148,15 @@ def test_fused_affinity_is_left_unknown_with_a_warning(read):
 def test_what_is_ambiguous_is_refused(read, text, message):
     with pytest.raises(TopologyError, match=message):
         read(text)
+
+
+@pytest.mark.filterwarnings("error:skipped")
+def test_a_comment_above_xml_gets_no_warning_and_other_text_does(read):
+    xml = (ROOT / "examples/cluster/node1.xml").read_text()
+    licence = "Copyright\nAll rights reserved.\nSee the licence.\n"
+    read(f"<!--\n{licence}-->\n{xml}")
+    with pytest.warns(TopologyWarning, match="skipped .*Copyright"):
+        read(f"<!-- ours -->\n{licence}{xml}")
 
 
 def test_an_unknown_file_is_skipped_beside_others(read):

@@ -54,6 +54,8 @@ def unread_parts(text: Text, found: Sequence[Facts]) -> Iterator[str]:
     # A source without a pattern, such as a bug report, may have any line.
     own = [re.compile(patterns.get(source, _ANY_LINE)) for source in {facts.source for facts in found}]
     parsed = {number for first, last in text.parsed for number in range(first, last + 1)}
+    if parsed:
+        parsed.update(_lines_of_xml_comments(text))
 
     def is_known(line: Line) -> bool:
         return line.number in parsed or any(pattern.search(line.text[:1000]) for pattern in own)
@@ -63,3 +65,14 @@ def unread_parts(text: Text, found: Sequence[Facts]) -> Iterator[str]:
         if not known and len(lines) >= _FEWEST_LINES:
             start = " ".join(lines[0].text.split())[:_SHOWN_CHARS]
             yield f"{text.at(lines[0])}-{lines[-1].number} ({start!r} ...): not the output of a tool that gputopo reads"
+
+
+def _lines_of_xml_comments(text: Text) -> Iterator[int]:
+    """The numbers of the lines of closed comments, such as the licence above a published file's root."""
+    opened_at = None
+    for line in text.lines:
+        if opened_at is None and line.text.lstrip().startswith("<!--"):
+            opened_at = line.number
+        if opened_at is not None and "-->" in line.text:
+            yield from range(opened_at, line.number + 1)
+            opened_at = None
