@@ -152,6 +152,16 @@ def test_the_heat_map_shows_a_dead_nic_a_slow_one_and_a_slow_cable(show):
     assert (tab.locator("#heat td.down").count(), tab.locator("#heat td.slow").count()) == (8, 16)
 
 
+def test_rates_over_pcie_come_with_a_doubt_where_the_evidence_hides_the_links(show, read):
+    xml = (ROOT / "examples/cluster/node1.xml").read_text()
+    without_links = "".join(line for line in xml.splitlines(True) if "<gpu" not in line and "nvlink" not in line)
+    tab = show(read(without_links.replace("</gpu>", "")), "#from=host/gpu0&to=host/gpu1")
+    doubt = "they may have a faster way than PCIe"
+    assert doubt in tab.inner_text("#heat-legend")
+    assert doubt in tab.inner_text("#route")
+    assert doubt not in show(read(xml), "#from=host/gpu0&to=host/gpu1").inner_text("main")
+
+
 def test_measured_rates_stand_beside_the_physical_ones_and_outliers_stand_out(show):
     slow = {("node5", "nic3"): 0.5, ("node5", "gpu1", "gpu2"): 0.5, ("node5", "gpu6", "matmul"): 0.5}
     tab = show(Simulation(synthesize("H100-SXM", 8), slow=slow).measure(), "#from=node5/gpu3&to=node1/gpu3")

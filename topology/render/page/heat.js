@@ -57,6 +57,7 @@ function drawHeat(host) {
   moveByArrows([...table.querySelectorAll("td")], gpus.length);
 
   const notes = ["Stronger blue is faster; red is down or slow."];
+  if (layoutOf(host).hidesLinks) notes.push(UNSEEN_LINKS);
   if (targets.length > gpus.length) notes.push("A NIC's row is bounded by its cable.");
   if (targets.length < gpus.length + nics.length) notes.push("Management NICs are left out.");
   if (rows.flat().some((cell) => cell && !cell.rate && cell.fault !== "down")) {

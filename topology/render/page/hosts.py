@@ -27,6 +27,7 @@ def layout_entry(group: summary.Group) -> dict[str, Any]:
         "about": summary.describe(summary.Group(layout, [example.replace(memory_bytes=None)])),
         "gpus": [{"id": gpu.id, "model": summary.gpu_name(gpu), "pci": gpu.pci} for gpu in layout.gpus],
         "nics": nics,
+        "hidesLinks": layout.hides_links(gpu.id for gpu in layout.gpus if not gpu.hidden),
     }
 
 

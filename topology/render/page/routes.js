@@ -5,6 +5,7 @@ const NOT_JOINED = "Nothing says how these two are joined.";
 const NO_WAY = "The fabric shows no way between these two.";
 const LAYOUT_LEFT_OUT = `This page has the routes of only ${data.mostDrawnLayouts} layouts, and not this one.`;
 const LEAF_LEFT_OUT = "This page has the routes of only the commonest kinds of leaf, and not this one.";
+const UNSEEN_LINKS = "The evidence does not show links between GPUs, so they may have a faster way than PCIe.";
 const ASK_PYTHON = "Ask topology.path for it.";
 
 const stepsOn = (host, ids) => ids.map((id) => ({ host, id }));
@@ -75,5 +76,14 @@ function describeRoute(route) {
   const names = route.steps.map((step) => (step.host && leavesOpenHost ? endName(step) : step.id));
   const physical = route.rate ? `${figure(route.rate)} GB/s` : "rate unknown";
   const measured = measuredRate(start, end, route);
-  return `${route.kind}, ${physical}${measured ? `, measured ${figure(measured)} GB/s` : ""}: ${names.join(" → ")}`;
+  const rates = measured ? `${physical}, measured ${figure(measured)} GB/s` : physical;
+  const described = `${route.kind}, ${rates}: ${names.join(" → ")}`;
+  return mayHaveUnseenLink(start, end) ? `${described}. ${UNSEEN_LINKS}` : described;
+}
+
+/** Whether these are two GPUs of a host whose evidence, as hwloc's often does, leaves out links such as NVLink. */
+function mayHaveUnseenLink(a, b) {
+  const { gpus, hidesLinks } = layoutOf(a.host);
+  const isGpu = (end) => gpus.some((gpu) => gpu.id === end.id);
+  return hidesLinks && a.host === b.host && isGpu(a) && isGpu(b);
 }
