@@ -107,6 +107,12 @@ def test_a_finding_of_many_hosts_is_listed_once_and_leads_to_each(show):
     assert tab.inner_text("#name") == "node19"
 
 
+def test_commands_in_advice_are_set_as_code(show):
+    tab = show(with_part(rails(), 2, "nics", "nic1", active=False))
+    assert "ibstat" in tab.locator("#findings code").all_inner_texts()
+    assert "`" not in tab.inner_text("#findings")
+
+
 def test_no_findings_comes_with_what_was_not_checked(show):
     tab = show(load(ROOT / "examples/measured.json"))
     assert (tab.inner_text("#count"), tab.inner_text("#findings")) == ("No findings", "None in what could be checked.")

@@ -28,6 +28,14 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(made);
 }
 
+/** Appends a message, with what it has between backticks set as code. */
+function addMessage(parent, message) {
+  message.split(/`([^`]+)`/).forEach((piece, position) => {
+    if (position % 2) add(parent, "code", {}, piece);
+    else parent.append(piece);
+  });
+}
+
 /** Fills a <dl> from rows of a label and a line. Lines with the same label share it. */
 function fillPairs(list, rows) {
   list.replaceChildren();

@@ -27,8 +27,8 @@ function addFinding(list, finding, hosts) {
       links[0].focus();
     };
   }
-  item.append(` ${finding.evidence}; ${finding.effect}. `);
-  add(item, "span", { class: "advice" }, `Try: ${finding.advice} [${finding.rule}]`);
+  addMessage(item, ` ${finding.evidence}; ${finding.effect}. `);
+  addMessage(add(item, "span", { class: "advice" }), `Try: ${finding.advice} [${finding.rule}]`);
 }
 
 function drawFindings() {
@@ -52,7 +52,7 @@ function drawFindings() {
 
   byId("gaps").hidden = !gaps.length;
   byId("gaps").querySelector("summary").textContent = `Not checked: ${counted(gaps.length, "thing")}`;
-  for (const gap of gaps) add(byId("gaps").querySelector("ul"), "li", {}, gap);
+  for (const gap of gaps) addMessage(add(byId("gaps").querySelector("ul"), "li"), gap);
 }
 
 /** On the page of a single host, the list of all findings already is this. */
