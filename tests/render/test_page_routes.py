@@ -80,6 +80,15 @@ def test_a_cell_of_the_heat_map_shows_its_route_in_the_ring(show):
     assert tab.locator('#diagram path.own.on-route[data-a="gpu0"][data-b="gpu1"]').count() == 1
 
 
+def test_a_route_to_a_nic_says_what_its_cell_of_the_heat_map_does(show):
+    t = with_part(synthesize("H100-SXM", 2), 0, "nics", "nic2", active=False)
+    tab = show(with_part(t, 0, "nics", "nic5", rate_gbit_s=100), "#host=node0")
+    tab.click('#heat [data-id="nic2"] td')
+    assert tab.inner_text("#route").endswith("nic2. node0/nic2 is down.")
+    tab.click('#heat [data-id="nic5"] td')
+    assert tab.inner_text("#route").endswith("nic5. The cable of node0/nic5 carries 12.5 GB/s.")
+
+
 MEASURED_ON_THE_PAGE = """pairs => pairs.map((names) => {
   const ends = names.map(endCalled);
   return measuredRate(...ends, routeBetween(...ends)) ?? 0;

@@ -71,14 +71,25 @@ function describeRoute(route) {
   const [start, end] = view.ends;
   if (!start) return layoutOf(view.host).diagram ? "Pick two devices to see their route." : "";
   if (!route) return `From ${endName(start)}: now pick another device, on any host.`;
-  if (route.problem) return `${endName(start)} to ${endName(end)}: ${route.problem}`;
+  const remarks = view.ends.map(remarkOnNic).filter(Boolean);
+  if (route.problem) return [`${endName(start)} to ${endName(end)}: ${route.problem}`, ...remarks].join(" ");
+  if (mayHaveUnseenLink(start, end)) remarks.push(UNSEEN_LINKS);
   const leavesOpenHost = start.host !== view.host || end.host !== view.host;
   const names = route.steps.map((step) => (step.host && leavesOpenHost ? endName(step) : step.id));
   const physical = route.rate ? `${figure(route.rate)} GB/s` : "rate unknown";
   const measured = measuredRate(start, end, route);
   const rates = measured ? `${physical}, measured ${figure(measured)} GB/s` : physical;
   const described = `${route.kind}, ${rates}: ${names.join(" → ")}`;
-  return mayHaveUnseenLink(start, end) ? `${described}. ${UNSEEN_LINKS}` : described;
+  return remarks.length ? `${described}. ${remarks.join(" ")}` : described;
+}
+
+/** A route inside a host ends at a NIC's slot. This says what the heat map also counts: the state of its cable. */
+function remarkOnNic({ host, id }) {
+  const nic = layoutOf(host).nics.find((nic) => nic.id === id);
+  if (!nic) return null;
+  if (nic.down) return `${host.name}/${id} is down.`;
+  const rate = cableRate(host, nic);
+  return rate ? `The cable of ${host.name}/${id} carries ${figure(rate)} GB/s.` : null;
 }
 
 /** Whether these are two GPUs of a host whose evidence, as hwloc's often does, leaves out links such as NVLink. */
