@@ -33,6 +33,10 @@ def test_an_opened_host_says_where_each_nic_is_and_which_gpu_uses_it(show):
     assert tab.locator("#fabric .net_switch.plugged").count() == 8
 
 
+def test_a_nics_own_name_does_not_stand_for_its_leafs_port(show):
+    assert rows_of(show(rails()), "#nics")["nic0"]["Port"] == "unknown"
+
+
 def test_it_names_a_hosts_leaves_even_where_the_fabric_does_not_say_which_nic_is_on_which(show):
     ports = [Port(switch=leaf, host="n1", adapter=f"HCA-{leaf}") for leaf in "ab"]
     tab = show(on_fabric(Fabric(switches=[Switch(id="a"), Switch(id="b")], ports=ports)))

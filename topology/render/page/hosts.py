@@ -65,6 +65,8 @@ class HostEntries:
         for nic, port in self._cabling.ports(host).items():
             adapter = listed(port.interface or port.adapter, f"GUID {port.guid}" if port.guid else None)
             name = port.switch_port or adapter  # a description without the switch's ports gives only the host's end
+            if name == nic:  # it would pass for the switch's port
+                name = ""
             ports[nic] = [self._switch_numbers[port.switch], self._network.cable_gbyte_s(host, nic), name]
         return ports
 
