@@ -160,6 +160,11 @@ def test_a_part_of_a_fabric_that_is_missing_is_refused_before_any_waiting(tmp_pa
     assert (result.returncode, result.stderr) == (2, "gputopo: cannot read absent.conf: No such file or directory\n")
 
 
+def test_a_folder_as_the_output_is_refused_before_any_waiting(tmp_path):
+    result = gputopo("detect", "--rank", 0, "--world-size", 2, "--timeout", 5, "--out", tmp_path)
+    assert (result.returncode, result.stderr) == (2, f"gputopo: cannot write {tmp_path}: Is a directory\n")
+
+
 def test_a_party_publishes_once(job):
     job.start(0, 1, 3, 4, 5).await_file("*.echo-3")
     [published] = [file for file in job.folder.glob(".gputopo-*/*.rank-*") if not file.name.endswith("-0")]

@@ -86,6 +86,8 @@ def _check_arguments(args: argparse.Namespace, leads: bool) -> None:
     may_write = leads or args.write_on == "all"
     if may_write and not os.path.isdir(os.path.dirname(args.out) or "."):
         raise TopologyError(f"cannot write {args.out}: No such file or directory")
+    if may_write and args.out != "-" and os.path.isdir(args.out):
+        raise TopologyError(f"cannot write {args.out}: Is a directory")
 
 
 def _view(args: argparse.Namespace, deadline: Deadline) -> View:
