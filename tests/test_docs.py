@@ -62,7 +62,7 @@ def test_sessions_print_what_is_shown(page, monkeypatch):
 def test_other_lines_are_those_that_ci_and_the_examples_run(page):
     run_elsewhere = (ROOT / ".ci/run").read_text() + (ROOT / "examples/launch.sh").read_text()
     lines = {line.split("#")[0].strip() for block in blocks(page, "sh") for line in block.splitlines()}
-    setting_up = {". .venv/bin/activate", "pip install '.[torch]'"}  # test_packaging.py installs
+    setting_up = {". .venv/bin/activate", "pip install -e '.[torch]'"}  # test_packaging.py installs
     assert {line for line in lines if line not in run_elsewhere} <= setting_up
 
 
