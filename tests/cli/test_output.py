@@ -10,6 +10,7 @@ import pytest
 
 import topology
 from tests.support.fakes import DETECT, ROOT, clean_environment, gputopo
+from topology import export
 
 EVIDENCE = ("--from", ROOT / "examples/cluster/node1.xml")
 
@@ -77,5 +78,5 @@ def test_what_used_to_crash_is_bad_input(tmp_path):
 def test_any_name_can_be_exported_to_graphml():
     import networkx
 
-    text = topology.export.dumps(topology.read(ROOT / "examples/matrix.txt", hostname="a\ufffeb"), "graphml")
+    text = export.dumps(topology.read(ROOT / "examples/matrix.txt", hostname="a\ufffeb"), "graphml")
     assert len(networkx.parse_graphml(text)) > 4
