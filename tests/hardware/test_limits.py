@@ -6,7 +6,8 @@ import pytest
 import topology
 from tests.support.fakes import clean_environment, gputopo
 from topology import Gpu, TopologyError, TopologyWarning, limits, matmul_time_us
-from topology.hardware.catalogue import architecture, catalogue, identify
+from topology.hardware.catalogue import architecture, catalogue, identify, vendor_of
+from topology.hardware.datasheets import checked
 from topology.hardware.peaks import derived_peaks, rates_from_clocks, tensor_ops
 
 # Export models, whose fp64 is cut, and the B300, whose rates on 10.3 are themselves inferred.
@@ -194,3 +195,10 @@ def test_true_is_no_rate(monkeypatch, write):
     monkeypatch.setenv("GPUTOPO_CATALOGUE", str(write(json.dumps(site))))
     with pytest.raises(TopologyError, match="memory_gbyte_s"):
         limits("T4")
+
+
+def test_the_shipped_entries_are_valid_and_need_no_conversion():
+    known = catalogue()
+    for entry in (*known.architectures, *known.products):
+        assert repr(checked(type(entry), entry._asdict())) == repr(entry)
+    assert all(vendor_of(product) for product in known.products)

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 def _print_catalogue(as_json: bool) -> None:
     products = catalogue().products
     if as_json:
-        inputs.emit_json([product.model_dump() for product in products])
+        inputs.emit_json([product._asdict() for product in products])
         return
     rows = []
     for product in products:

@@ -34,7 +34,7 @@ def attach_fabric(t: Topology) -> Topology:
         _warn_of_missing_ids(t, t.fabric, set(missing))
     _warn_of_unmatched_nics(t, t.fabric)
     if extra := cabling.only_in_fabric():
-        warn(f"{len(extra)} hosts of the fabric are in no document: {name_some(extra)}")
+        warn(f"in the fabric, but in no document: {name_some(extra)}")
     return with_hosts(t, _with_domains(t, t.fabric)) if t.fabric.blocks else t
 
 

@@ -8,11 +8,11 @@ import json
 import os
 import re
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
-from topology.hardware.datasheets import Architecture, Product
+from topology.hardware.datasheets import Architecture, Entry, Product, checked, shipped
 from topology.model.encoding import decode
 from topology.model.errors import TopologyError, warn
 from topology.model.files import read_file
@@ -31,7 +31,6 @@ _KERNEL_FIELDS = (
     "stages_in_shared_memory",
     "tensor_cores_read_shared_memory",
 )
-_Entry = TypeVar("_Entry", Architecture, Product)
 
 
 class Catalogue(Record):
@@ -134,15 +133,14 @@ def _nearest_keys(name: str) -> list[str]:
 
 @lru_cache(maxsize=4)
 def _load(vendors: tuple[VendorFacts, ...], site_files: str) -> Catalogue:
-    own_files = [vendor.catalogue for vendor in vendors if vendor.catalogue]
     tables = _Tables()
-    for path in (*own_files, *filter(None, site_files.split(os.pathsep))):
+    for vendor in vendors:
+        if vendor.catalogue:
+            tables.add_shipped(json.loads(read_file(vendor.catalogue, _MAX_FILE_BYTES)), vendor.name)
+    for path in filter(None, site_files.split(os.pathsep)):
         content = read_file(path, _MAX_FILE_BYTES)
         try:
-            if path in own_files:
-                tables.lay_over(json.loads(content), from_site=False)
-            else:
-                tables.lay_over(json.loads(decode(content, path)), from_site=True)
+            tables.lay_over(json.loads(decode(content, path)))
         except (ValueError, RecursionError) as error:
             raise TopologyError(f"{path}: not a valid catalogue: {error}") from None
     architectures, products = tuple(tables.architectures.values()), tuple(tables.products.values())
@@ -156,19 +154,25 @@ class _Tables:
         self.architectures: dict[str, Architecture] = {}
         self.products: dict[str, Product] = {}
 
-    def lay_over(self, data: object, from_site: bool) -> None:
-        """Add one file's entries. Raises ValueError for a file of the wrong shape."""
+    def add_shipped(self, data: dict[str, Any], vendor: str) -> None:
+        """Add the entries of a vendor's own file."""
+        for entry in data.get("architectures", ()):
+            fields = self._with_kernel_fields({"vendor": vendor} | entry)
+            self.architectures[_plain(entry["arch"])] = shipped(Architecture, fields)
+        for entry in data.get("products", ()):
+            self.products[_plain(entry["key"])] = shipped(Product, entry)
+
+    def lay_over(self, data: object) -> None:
+        """Add the entries of a site's file. Raises ValueError for a file of the wrong shape."""
         if not isinstance(data, dict) or data.keys() - {"sources", "architectures", "products"}:
             raise ValueError('expected an object with "products" or "architectures"')
         for entry in _entries(data, "architectures", "arch"):
-            if from_site:
-                self._warn_of_unknown_generation(entry)
+            self._warn_of_unknown_generation(entry)
             self._add_architecture(entry)
         products = _entries(data, "products", "key")
         for entry in products:
-            self._add_product(entry, from_site)
-        if from_site:
-            self._take_names(products)
+            self._add_product(entry)
+        self._take_names(products)
 
     def _warn_of_unknown_generation(self, entry: dict[str, Any]) -> None:
         known = list(dict.fromkeys(arch.generation for arch in self.architectures.values()))
@@ -181,11 +185,11 @@ class _Tables:
         fields = _corrected(self.architectures.get(key), entry, "arch")
         if not fields.get("vendor"):
             fields["vendor"] = _vendor_by_pattern(str(fields["arch"]))
+        self.architectures[key] = _validated(Architecture, self._with_kernel_fields(fields), entry["arch"])
+
+    def _with_kernel_fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         relative = self._nearest_relative(fields.get("generation"), fields["vendor"])
-        if relative:
-            for name in _KERNEL_FIELDS:
-                fields.setdefault(name, getattr(relative, name))
-        self.architectures[key] = _validated(Architecture, fields, entry["arch"])
+        return {name: getattr(relative, name) for name in _KERNEL_FIELDS} | fields if relative else fields
 
     def _nearest_relative(self, generation: object, vendor: object) -> Architecture | None:
         """The vendor's newest architecture of this generation, or else its newest of all."""
@@ -194,16 +198,18 @@ class _Tables:
         relatives = same_generation or own
         return relatives[-1] if relatives else None
 
-    def _add_product(self, entry: dict[str, Any], from_site: bool) -> None:
+    def _add_product(self, entry: dict[str, Any]) -> None:
         key = _plain(str(entry["key"]))
         fields = _corrected(self.products.get(key), entry, "key")
-        if from_site and "sources" not in entry:
+        if "sources" not in entry:
             fields["sources"] = (*fields.get("sources", ()), "the site's catalogue")
         added = _validated(Product, fields, entry["key"])
-        is_listed = any(known.arch == added.arch for known in self.architectures.values())
-        if not is_listed and not _vendor_by_pattern(added.arch):
+        if not self._knows(added.arch):
             raise ValueError(f'{entry["key"]}: arch: {added.arch!r} is unknown; add it under "architectures"')
         self.products[key] = added
+
+    def _knows(self, arch: str) -> bool:
+        return any(known.arch == arch for known in self.architectures.values()) or bool(_vendor_by_pattern(arch))
 
     def _take_names(self, entries: list[dict[str, Any]]) -> None:
         """Driver names and PCI ids that a site gives to one product no longer mean another."""
@@ -215,7 +221,7 @@ class _Tables:
             other = self.products[key]
             names = tuple(name for name in other.names if _plain(name) not in taken)
             pci_ids = tuple(pci_id for pci_id in other.pci_ids if _plain(pci_id) not in taken)
-            self.products[key] = other.replace(names=names, pci_ids=pci_ids)
+            self.products[key] = other._replace(names=names, pci_ids=pci_ids)
 
 
 def _entries(data: dict[str, Any], table: str, key_field: str) -> list[dict[str, Any]]:
@@ -225,11 +231,11 @@ def _entries(data: dict[str, Any], table: str, key_field: str) -> list[dict[str,
     return entries
 
 
-def _corrected(known: Record | None, entry: dict[str, Any], key_field: str) -> dict[str, Any]:
+def _corrected(known: Architecture | Product | None, entry: dict[str, Any], key_field: str) -> dict[str, Any]:
     """A known entry's fields, with those that a later file gives. A table of rates is corrected dtype by dtype."""
     if known is None:
         return dict(entry)
-    fields = dict(known)
+    fields = known._asdict()
     for name, value in entry.items():
         if isinstance(value, dict) and isinstance(fields.get(name), dict):
             fields[name] = fields[name] | value
@@ -238,8 +244,8 @@ def _corrected(known: Record | None, entry: dict[str, Any], key_field: str) -> d
     return fields
 
 
-def _validated(kind: type[_Entry], fields: dict[str, Any], name: object) -> _Entry:
+def _validated(kind: type[Entry], fields: dict[str, Any], name: object) -> Entry:
     try:
-        return kind.model_validate(fields)
+        return checked(kind, fields)
     except ValidationError as error:
         raise ValueError(f"{name}: {first_fault(error)}") from None

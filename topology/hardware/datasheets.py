@@ -1,12 +1,18 @@
-"""The catalogue's two kinds of entry: what an architecture can do in a clock, and a product's published figures."""
+"""The catalogue's two kinds of entry: what an architecture can do in a clock, and a product's published figures.
 
-from typing import Literal
+They are plain tuples, since every rank reads the whole catalogue as it starts. A test checks the entries that we
+ship, and `checked` those that come from elsewhere.
+"""
 
-from pydantic import ConfigDict, field_validator
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from topology.model.record import Count, Index, Name, Positive, Record
+from pydantic import BaseModel, ConfigDict, create_model
+
+from topology.model.record import Count, Index, Name, Positive
 from topology.model.vendor_table import known_vendors
-from topology.model.vocabulary import VendorName
+from topology.model.vocabulary import OneOf, VendorName
 
 Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 Wiring = Literal["switch", "mesh", "cube", "pairs", "pcie"]
@@ -15,7 +21,14 @@ TENSOR_SHARES = {"full": 1.0, "half": 0.5, "capped": 0.25}
 """By rate class, the share of its architecture's tensor rate that a product has. Vendors add classes of their own."""
 
 
-class Architecture(Record):
+def _rate_classes() -> list[str]:
+    known = list(TENSOR_SHARES)
+    for vendor in known_vendors():
+        known += vendor.halved_tensor_rates
+    return known
+
+
+class Architecture(NamedTuple):
     """A design of SM (AMD's CU), which several products share.
 
     Attributes:
@@ -42,16 +55,14 @@ class Architecture(Record):
         tensor_cores_read_shared_memory: Whether tensor cores take a large tile straight from shared memory.
     """
 
-    model_config = ConfigDict(extra="forbid")
-
     arch: Name
     generation: Name
-    vendor: VendorName | None = None
     cores_per_sm: Count
     vector_ops: dict[Dtype, Positive]
     tensor_ops: dict[Dtype, Positive]
     shared_kib_per_sm: Count
     shared_kib_per_block: Count
+    vendor: VendorName | None = None
     shared_banks: Count = 32
     memory_transfers: Count = 2
     link_gbyte_s: Positive | None = None
@@ -67,7 +78,7 @@ class Architecture(Record):
     tensor_cores_read_shared_memory: bool = False
 
 
-class Product(Record):
+class Product(NamedTuple):
     """A GPU model's datasheet. Compute rates are dense, and link rates are for one direction.
 
     Attributes:
@@ -100,21 +111,19 @@ class Product(Record):
         unconfirmed: The fields that no source confirms.
     """
 
-    model_config = ConfigDict(extra="forbid")
-
     key: Name
+    arch: Name
+    memory_gib: Positive
     names: tuple[str, ...] = ()
     pci_ids: tuple[str, ...] = ()
-    arch: Name
     sm_count: Count | None = None
     compute_dies: Count | None = None
     mhz: Positive | None = None
     tensor_mhz: Positive | None = None
-    rate_class: str = "full"
-    memory_gib: Positive
+    rate_class: Annotated[str, OneOf(_rate_classes)] = "full"
     memory_gbyte_s: Positive | None = None
-    vector_tflops: dict[Dtype, Positive] = {}
-    tensor_tflops: dict[Dtype, Positive] = {}
+    vector_tflops: Mapping[Dtype, Positive] = {}
+    tensor_tflops: Mapping[Dtype, Positive] = {}
     pcie_gen: Count | None = None
     links: Index = 0
     link_gbyte_s: Positive | None = None
@@ -129,12 +138,27 @@ class Product(Record):
     sources: tuple[str, ...] = ()
     unconfirmed: tuple[str, ...] = ()
 
-    @field_validator("rate_class")
-    @classmethod
-    def _is_a_rate_class(cls, rate_class: str) -> str:
-        known = list(TENSOR_SHARES)
-        for vendor in known_vendors():
-            known += vendor.halved_tensor_rates
-        if rate_class not in known:
-            raise ValueError(f"{rate_class!r} is not one of {', '.join(known)}")
-        return rate_class
+
+Entry = TypeVar("Entry", Architecture, Product)
+
+
+def checked(kind: type[Entry], fields: Mapping[str, Any]) -> Entry:
+    """An entry from a site's file or a document. Raises pydantic's ValidationError."""
+    return kind(**dict(_model_of(kind).model_validate(fields)))  # type: ignore[arg-type]
+
+
+def shipped(kind: type[Entry], fields: Mapping[str, Any]) -> Entry:
+    """An entry from one of our own files, which write every figure that may have a fraction as a float."""
+    return kind(**{name: _with_tuples(value) for name, value in fields.items()})
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+@cache
+def _model_of(kind: type[Entry]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for field, annotation in kind.__annotations__.items():
+        fields[field] = (annotation, kind._field_defaults.get(field, ...))
+    return create_model(kind.__name__, __config__=ConfigDict(extra="forbid"), **fields)

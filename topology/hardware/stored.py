@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from topology.hardware.catalogue import Catalogue, architecture, catalogue, identify, shipped_catalogue
-from topology.hardware.datasheets import Architecture
+from topology.hardware.datasheets import Architecture, checked
 from topology.hardware.peaks import rate_class_by_name
 from topology.model.devices import Datasheet, Gpu
 from topology.model.errors import TopologyError
@@ -41,7 +41,7 @@ def with_datasheet(gpu: Gpu) -> Gpu:
     figures = figures_in(catalogue(), gpu)
     if figures == figures_in(shipped_catalogue(), gpu):
         return gpu
-    design = figures.architecture.model_dump(mode="json") if figures.architecture else None
+    design = figures.architecture._asdict() if figures.architecture else None
     datasheet = Datasheet.model_validate(figures._asdict() | {"architecture": design})
     return gpu.replace(peaks=gpu.peaks.replace(datasheet=datasheet))
 
@@ -51,7 +51,7 @@ def figures_of(gpu: Gpu) -> Figures:
     if gpu.peaks and gpu.peaks.datasheet:
         sheet = gpu.peaks.datasheet
         try:
-            design = Architecture.model_validate(sheet.architecture) if sheet.architecture else None
+            design = checked(Architecture, sheet.architecture) if sheet.architecture else None
         except ValidationError as error:
             raise TopologyError(f"the architecture stored for {gpu.id} is not valid: {first_fault(error)}") from None
         figures = Figures(sheet.sm_count, sheet.mhz, sheet.memory_bytes, sheet.rate_class, design)

@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import WithJsonSchema
+
+from topology.model.record import written_as_text
 
 
 class Counter(NamedTuple):
@@ -167,7 +169,6 @@ def _to_text(counts: ErrorCounts) -> str:
 
 StoredCounts = Annotated[
     ErrorCounts,
-    PlainValidator(_validate),
-    PlainSerializer(_to_text, return_type=str),
+    written_as_text(_to_text, read=_validate),
     WithJsonSchema({"type": "string", "pattern": f"^{_TEXT.pattern}$", "examples": ["ecc aer pcie_replays=9"]}),
 ]

@@ -70,7 +70,7 @@ class TopologyWarning(UserWarning):
         ...     warnings.simplefilter("always", topology.TopologyWarning)
         ...     cluster = topology.merge([host], topology.read_fabric("examples/topology.conf"))
         >>> print(caught[0].message)
-        1 hosts of the fabric are in no document: node2
+        in the fabric, but in no document: node2
     """
 
 

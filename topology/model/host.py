@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import PlainSerializer, WithJsonSchema, model_validator
+from pydantic import WithJsonSchema, model_validator
 
 from topology.model.devices import Cpu, Gpu, GpuState, Nic, NicState
 from topology.model.layout import Layout
-from topology.model.record import Count, Index, Name, Record
+from topology.model.record import Count, Index, Name, Record, written_as_text
 from topology.model.setup import Setup
 from topology.model.versions import Since
 
@@ -123,7 +123,7 @@ class Host(Record):
     name: Name
     layout: Annotated[
         Layout,
-        PlainSerializer(_layout_id, return_type=str),
+        written_as_text(_layout_id),
         WithJsonSchema({"type": "string", "description": "A key of the document's layouts."}),
     ]
     named: bool = False

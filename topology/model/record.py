@@ -9,9 +9,8 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     GetPydanticSchema,
-    PlainSerializer,
-    PlainValidator,
     ValidationError,
     WithJsonSchema,
 )
@@ -59,10 +58,24 @@ def _format_cpu_set(members: tuple[int, ...]) -> str:
     return format_ranges(members)
 
 
+def written_as_text(write: Callable[[Any], str], read: Callable[[object], Any] | None = None) -> GetPydanticSchema:
+    """Marks a field that a file holds as one text. Without `read`, it is validated as its own type.
+
+    This does what pydantic's PlainSerializer and PlainValidator do, and spares every rank the import of the first.
+    """
+
+    def schema(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        writing = core_schema.plain_serializer_function_ser_schema(write, return_schema=core_schema.str_schema())
+        if read:
+            return core_schema.no_info_plain_validator_function(read, serialization=writing)
+        return {**handler(source), "serialization": writing}
+
+    return GetPydanticSchema(schema)
+
+
 CpuSet = Annotated[
     tuple[int, ...],
-    PlainValidator(_parse_cpu_set),
-    PlainSerializer(_format_cpu_set, return_type=str),
+    written_as_text(_format_cpu_set, read=_parse_cpu_set),
     WithJsonSchema({"type": "string", "examples": ["0-47,96-143"]}),
 ]
 

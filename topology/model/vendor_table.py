@@ -36,7 +36,7 @@ class Identifiers(NamedTuple):
     folders: Mapping[str, str] = {}
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(init=False, eq=False, repr=False, kw_only=True)
 class VendorFacts:
     """The plain data about a maker of GPUs. `topology.vendors.vendor.Vendor` adds its behaviour.
 

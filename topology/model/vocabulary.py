@@ -13,7 +13,7 @@ from topology.model.versions import FIRST_VERSION, NEWEST_VERSION
 _PCIE_NODE_KINDS = ("cpu", "host_bridge", "pcie_switch", "card", "pcie_unknown")
 
 
-class _OneOf:
+class OneOf:
     """Like `Literal`, but the choices are looked up when a value is checked, since they depend on the vendors."""
 
     def __init__(self, choices: Callable[[], Collection[Any]]) -> None:
@@ -54,7 +54,7 @@ def _node_kinds() -> list[str]:
     return [*_PCIE_NODE_KINDS, *switch_types()]
 
 
-VendorName = Annotated[str, _OneOf(_vendor_names)]
-LinkKind = Annotated[str, _OneOf(link_types)]
-NodeKind = Annotated[str, _OneOf(_node_kinds)]
-Version = Annotated[int, _OneOf(readable_versions)]
+VendorName = Annotated[str, OneOf(_vendor_names)]
+LinkKind = Annotated[str, OneOf(link_types)]
+NodeKind = Annotated[str, OneOf(_node_kinds)]
+Version = Annotated[int, OneOf(readable_versions)]
