@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tests.support.fakes import DETECT, ROOT, Fakes
 from tests.support.machines import A100
 
-RUNS = 15
+RUNS = 41
 PADDLE = "from paddle.distributed.launch.utils.topology import SingleNodeTopology as T; T().detect()"
 # Paddle's detector crashes on a processor whose name has no clock, so it gets one that has.
 LSCPU = "#!/bin/sh\nprintf 'Socket(s): 2\\nCore(s) per socket: 24\\nModel name: Xeon @ 2.50GHz\\nFlags: sse avx2\\n'\n"
@@ -64,7 +64,7 @@ def main():
     for name, own_runs in runs.items():
         medians[name] = statistics.median(run.seconds for run in own_runs)
         print(f"{name}: {medians[name]:.3f} s, {own_runs[0].smi_calls} nvidia-smi calls")
-    print(f"gputopo is {medians['Paddle'] / medians['gputopo']:.1f} times faster (median of {RUNS} runs, in turns)")
+    print(f"gputopo is {medians['Paddle'] / medians['gputopo']:.2f} times faster (median of {RUNS} runs, in turns)")
 
 
 if __name__ == "__main__":

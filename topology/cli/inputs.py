@@ -137,11 +137,11 @@ def newer_partial(path: str) -> str | None:
 
 def store(t: Topology, out: str, to: str = "gputopo") -> None:
     """Write a complete result. A `.partial` file of an earlier run would now mislead, and goes."""
-    from topology import export
-
     if to == "gputopo":
         emit(chunks(t), out)
     else:
+        from topology import export
+
         emit(export.chunks(t, to, allow_incomplete=True), out)
     if not is_stream(out):
         with suppress(OSError):

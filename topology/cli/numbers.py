@@ -6,14 +6,14 @@ import re
 from contextlib import suppress
 
 _MOST_RANKS = 1 << 20
-_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?", re.IGNORECASE)
+_SIZE = r"(?i)([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]?)(?:i?b)?"
 _UNIT_BYTES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-_SPAN = re.compile(r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?")
+_SPAN = r"([0-9]{1,7})(?:-([0-9]{1,7})(?::([1-9][0-9]{0,6}))?)?"
 
 
 def size_bytes(text: str) -> int:
     """As nccl-tests reads one: K, M and G are powers of two."""
-    if not (found := _SIZE.fullmatch(text.strip())):
+    if not (found := re.fullmatch(_SIZE, text.strip())):
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 4096, 64K or 1G")
     return int(float(found[1]) * _UNIT_BYTES[found[2].lower()])
 
@@ -30,7 +30,7 @@ def rank_list(text: str) -> list[int]:
     """In the order given. "0-31:8" is every eighth."""
     ranks: list[int] = []
     for part in text.split(","):
-        span = _SPAN.fullmatch(part.strip())
+        span = re.fullmatch(_SPAN, part.strip())
         if not span or (span[2] and int(span[2]) < int(span[1])):
             raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks such as 0-7,16 or 0-31:8")
         first = int(span[1])

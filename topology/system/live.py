@@ -1,14 +1,14 @@
 """The machine that this process runs on."""
 
+import _socket  # `socket` adds only enums to what is used here, and every rank would pay for building them
 import ipaddress
 import os
 import platform
 import re
 import signal
-import socket
 import struct
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from topology.model.vendor_table import known_vendors
@@ -169,7 +169,7 @@ class LiveSystem:
 
     def identity(self) -> dict[str, str]:
         address = _launchers_address() or self._address()
-        known = {"name": socket.gethostname(), "address": address, "arch": platform.machine()}
+        known = {"name": _socket.gethostname(), "address": address, "arch": platform.machine()}
         return {key: value for key, value in known.items() if value}
 
     def _address(self) -> str | None:
@@ -177,7 +177,7 @@ class LiveSystem:
         for interface in routed_interfaces(self.read("/proc/net/route") or ""):
             import fcntl
 
-            with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unconnected:
+            with suppress(OSError), closing(_socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)) as unconnected:
                 reply = fcntl.ioctl(unconnected, _SIOCGIFADDR, struct.pack("256s", interface.encode()))
-                return socket.inet_ntoa(reply[_ADDRESS_IN_IFREQ])
+                return _socket.inet_ntoa(reply[_ADDRESS_IN_IFREQ])
         return None

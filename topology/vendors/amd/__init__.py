@@ -7,6 +7,8 @@ from topology.vendors.amd import hip
 from topology.vendors.amd.links import XGMI
 from topology.vendors.vendor import Partitions, Sources, Vendor, deferred
 
+KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+
 # Each of the tools has its own name for a product, and some give partitions their own ids.
 _SOURCES = Sources(
     by_trust=("kfd", "amd-smi xgmi", "amd-smi", "rocminfo", "amd-smi table", "rocm-smi"),
@@ -42,7 +44,7 @@ AMD = Vendor(
     name_prefixes=("amd", "instinct"),
     catalogue=os.path.join(os.path.dirname(__file__), "data", "catalogue.json"),
     sources=_SOURCES,
-    gpu_addresses=deferred(f"{__name__}.kfd:gpu_addresses"),
+    gpu_addresses=deferred(f"{__name__}.probe:gpu_addresses"),
     probe=deferred(f"{__name__}.probe:probe"),
     wanted=deferred(f"{__name__}.wanted:wanted"),
     readers=deferred(f"{__name__}.readers:readers"),

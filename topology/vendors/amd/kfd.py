@@ -10,11 +10,10 @@ from topology.sources.facts import Facts, GpuFacts, Pair
 from topology.sources.linux.bus import DEVICES
 from topology.sources.linux.cpu import numbered
 from topology.system.interface import System
-from topology.vendors.amd import fields
+from topology.vendors.amd import KFD_NODES, fields
 from topology.vendors.amd.links import XGMI
 from topology.vendors.amd.wiring import direct_wire
 
-_NODES = "/sys/class/kfd/kfd/topology/nodes"
 _PCIE, _XGMI = 2, 11  # link types, from kfd_crat.h
 _DATA_CACHE, _INSTRUCTION_CACHE = 1, 2
 _VIDEO_HEAPS = (1, 2)
@@ -40,9 +39,9 @@ def _address(node: dict[str, int]) -> str:
     return f"{node.get('domain', 0):04x}:{pci.bus_address(node.get('location_id', 0))}"
 
 
-def gpu_addresses(system: System) -> list[str]:
-    """The PCI addresses of the GPUs that KFD shows. On the bus, some look like a mere display."""
-    return [_address(node) for node in _children(system, _NODES) if _maker_of(node) == "amd"]
+def amd_addresses(system: System) -> list[str]:
+    """The PCI addresses of the nodes that are AMD's GPUs."""
+    return [_address(node) for node in _children(system, KFD_NODES) if _maker_of(node) == "amd"]
 
 
 def _maker_of(node: dict[str, int]) -> str | None:
@@ -54,7 +53,7 @@ def _maker_of(node: dict[str, int]) -> str | None:
 
 def read_nodes(system: System) -> dict[int, dict[str, int]]:
     """The properties of each node, by its number. They are empty for a node that cannot be read."""
-    return {number: _properties(system, f"{_NODES}/{number}") for number in numbered(system, _NODES)}
+    return {number: _properties(system, f"{KFD_NODES}/{number}") for number in numbered(system, KFD_NODES)}
 
 
 def gpus_of(system: System, nodes: dict[int, dict[str, int]], vendor: str) -> dict[int, GpuFacts]:
@@ -74,10 +73,10 @@ def read_kfd(system: System, origin: str) -> Facts | None:
     facts = Facts("kfd", origin, list(gpus.values()))
     reached: dict[int, set[int]] = {}
     for number, gpu in gpus.items():
-        links = _children(system, f"{_NODES}/{number}/io_links")
+        links = _children(system, f"{KFD_NODES}/{number}/io_links")
         _read_links(gpu, links, nodes, gpus, facts)
         if "p2p_links_count" in nodes[number]:
-            peer_links = _children(system, f"{_NODES}/{number}/p2p_links")
+            peer_links = _children(system, f"{KFD_NODES}/{number}/p2p_links")
             if len(peer_links) == nodes[number]["p2p_links_count"]:  # a copy of the tree may lack them
                 reached[number] = {link.get("node_to", -1) for link in (*links, *peer_links)}
     # Kernels that list peers over PCIe at all list exactly those that can reach each other's memory.
@@ -137,9 +136,9 @@ def _gpu(system: System, number: int, node: dict[str, int]) -> GpuFacts:
         "compute_dies": node.get("num_xcc") or None,
         "wave_size": node.get("wave_front_size") or None,
         "waves_per_cu": waves_per_cu or None,
-        **_caches(_children(system, f"{_NODES}/{number}/caches")),
+        **_caches(_children(system, f"{KFD_NODES}/{number}/caches")),
     }
-    _read_memory(gpu, _children(system, f"{_NODES}/{number}/mem_banks"))
+    _read_memory(gpu, _children(system, f"{KFD_NODES}/{number}/mem_banks"))
     _read_pci_folder(system, gpu)
     return gpu
 

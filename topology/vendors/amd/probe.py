@@ -8,7 +8,7 @@ from topology.model.errors import TopologyError, warn
 from topology.model.host import Problem
 from topology.sources.facts import Facts, GpuFacts
 from topology.system.interface import System
-from topology.vendors.amd.kfd import read_kfd
+from topology.vendors.amd import KFD_NODES
 
 _VERSION_FILES = ("", "-dev", "-hip-libraries", "-hiprt", "-hiprt-devel", "-hip-sdk", "-libs", "-utils")
 
@@ -37,8 +37,21 @@ _FALLBACKS = (
 )
 
 
+def gpu_addresses(system: System) -> list[str]:
+    """The PCI addresses of the GPUs that KFD shows. On the bus, some look like a mere display."""
+    if not system.entries(KFD_NODES):  # most hosts have no KFD, and should not pay for importing its reader
+        return []
+    from topology.vendors.amd import kfd
+
+    return kfd.amd_addresses(system)
+
+
 def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
     """What KFD says, and what ROCm adds to it."""
+    if not on_bus and not system.entries(KFD_NODES):
+        return []
+    from topology.vendors.amd.kfd import read_kfd
+
     kfd = read_kfd(system, origin)
     if kfd:
         _add_errors(system, kfd.gpus)

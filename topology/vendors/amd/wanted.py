@@ -1,9 +1,8 @@
 """All that AMD's probe may ask, for the collector to fetch."""
 
 from topology.system.wanted import Command, Files, Listings, Wanted
-from topology.vendors.amd import ras
+from topology.vendors.amd import KFD_NODES, ras
 
-_NODES = "/sys/class/kfd/kfd/topology/nodes"
 _VERSIONS = (
     "version version-dev version-hip-libraries version-hiprt version-hiprt-devel version-hip-sdk version-libs "
     "version-utils"
@@ -14,10 +13,10 @@ _FROM_THE_GPU = "pp_dpm_sclk pp_dpm_mclk current_compute_partition current_memor
 def wanted() -> tuple[Wanted, ...]:
     """AMD's rows of the collector's table."""
     return (
-        Listings(_NODES),
-        Files(f"{_NODES}/*", "properties"),
-        Listings(f"{_NODES}/*/*"),
-        Files(f"{_NODES}/*/*/*", "properties", without="^(sibling_map|processor_id_low|cache_line|association)"),
+        Listings(KFD_NODES),
+        Files(f"{KFD_NODES}/*", "properties"),
+        Listings(f"{KFD_NODES}/*/*"),
+        Files(f"{KFD_NODES}/*/*/*", "properties", without="^(sibling_map|processor_id_low|cache_line|association)"),
         Files("/sys/bus/pci/devices/*", "product_name vbios_version"),
         Files("/sys/bus/pci/devices/*", _FROM_THE_GPU, asks_device=True),
         Listings("/sys/bus/pci/devices/*/ras"),

@@ -6,7 +6,6 @@ from topology.model.host import Problem, lost_gpu
 from topology.sources.facts import Facts, driver_failure
 from topology.sources.linux.bus import Bus
 from topology.system.interface import System
-from topology.vendors.amd import kfd
 from topology.vendors.hygon import HYGON
 from topology.vendors.tools import Tool
 from topology.vendors.vendor import deferred
@@ -31,6 +30,8 @@ def probe(system: System, origin: str, on_bus: bool | None) -> list[Facts]:
     from_tool = _TOOL.probe(system, origin, on_bus)
     if on_bus is False and not from_tool:
         return []
+    from topology.vendors.amd import kfd
+
     nodes = kfd.read_nodes(system)
     # What KFD's kinds of link mean on this hardware has no source, so its links are not read.
     gpus = list(kfd.gpus_of(system, nodes, HYGON.name).values())
