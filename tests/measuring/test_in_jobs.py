@@ -72,14 +72,22 @@ def descendants(pid):
     return [*children, *(further for child in children for further in descendants(child))]
 
 
+def has_gloo_loop(pid):
+    """torch names the thread of gloo's loop. Paddle does not, but has no other use for epoll."""
+    process = Path(f"/proc/{pid}")
+    if "libpaddle" in (process / "maps").read_text():
+        return any("eventpoll" in os.readlink(file) for file in process.glob("fd/*"))
+    return any("gloo" in file.read_text() for file in process.glob("task/*/comm"))
+
+
 def when_measuring(leader):
-    """Wait until rank 0's probe is in a group of gloo's, which has a thread of its own."""
+    """Wait until rank 0's probe is in a group of gloo's."""
     while leader.poll() is None:
         with suppress(OSError):
-            threads = [file for pid in descendants(leader.pid) for file in Path(f"/proc/{pid}/task").glob("*/comm")]
-            if any("gloo" in file.read_text() for file in threads):
+            if any(map(has_gloo_loop, descendants(leader.pid))):
                 return
         time.sleep(0.05)
+    pytest.fail("the job ended before it was seen to measure")
 
 
 def is_running(pid):
