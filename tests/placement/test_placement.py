@@ -151,6 +151,8 @@ gathered = [torch.zeros(1) for _ in range(4)]
 d.all_gather(gathered, torch.tensor([1.0 * d.get_rank()]), group=group)
 assert torch.cat(gathered).tolist() == [0, 3, 1, 2]
 open(f"sum{d.get_rank()}", "w").write(str(total.item()))
+d.barrier()
+d.destroy_process_group()
 """)
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 4, "--master-addr", "127.0.0.1"]
     env = clean_environment() | {"GLOO_SOCKET_IFNAME": "lo"}

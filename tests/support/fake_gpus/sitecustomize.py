@@ -67,3 +67,7 @@ if "topology.measuring.probing.worker" in sys.orig_argv:
     torch.cuda.empty_cache = lambda: log("empty_cache")
     torch.cuda.get_device_capability = lambda: (9, 0)
     torch.cuda.nccl.version = lambda: (2, 30, 7)
+else:
+    from topology.measuring.probing import crew
+
+    crew._MOST_GPU_BYTES = 64 << 20  # a collective's buffers must be real

@@ -104,13 +104,8 @@ class Crew:
             nics = [host.layout.nic_by_id[nic] for nic in self._all[number].end.nics]
             if len(self._t.hosts) > 1:
                 self._pinned[number] = pinned_to(nics, bool(host.nvlink_domain), looks[number]["settings"])
-        replies = self._orders.try_on(
-            "open",
-            {
-                number: {"index": index, "variables": self._pinned.get(number, {}), "device_type": self._device_type}
-                for number, index in self._indices.items()
-            },
-        )
+        orders = {number: self._opening(index, self._pinned.get(number, {})) for number, index in self._indices.items()}
+        replies = self._orders.try_on("open", orders)
         opened = {}
         for number, worker in enumerate(self._all):
             reply = replies.get(number, {})
@@ -128,6 +123,10 @@ class Crew:
                 self._left_alone[reason].append(gpu)
         return opened
 
+    def _opening(self, index: int | None, variables: dict[str, str]) -> dict[str, object]:
+        """The arguments of the order to take the GPU at this position, or the CPU."""
+        return {"index": index, "variables": variables, "device_type": self._device_type or ""}
+
     def _free_bytes(self, end: End, *reports: dict[str, Any]) -> int:
         """The least that the library or the driver reports, since Paddle cannot see other processes. Or else half."""
         known = [report["free_bytes"] for report in reports if report["free_bytes"] is not None]
@@ -139,9 +138,7 @@ class Crew:
         first_of_process: dict[int, int] = {}
         for number, worker in enumerate(self._all):
             first_of_process.setdefault(worker.process, number)
-        return self._orders.give(
-            "open", {number: {"index": None, "variables": {}} for number in first_of_process.values()}
-        )
+        return self._orders.give("open", {number: self._opening(None, {}) for number in first_of_process.values()})
 
     def _end_of(self, worker: Worker, interface: str | None) -> End:
         """gloo uses one interface, whichever NIC is nearest."""
@@ -213,4 +210,4 @@ class Crew:
         self._places([], reconnect=True)
         pinned = [number for number in self._numbers if self._pinned.get(number)]
         self._orders.give("restart", {number: {} for number in pinned})
-        self._orders.give("open", {number: {"index": self._indices[number], "variables": {}} for number in pinned})
+        self._orders.give("open", {number: self._opening(self._indices[number], {}) for number in pinned})

@@ -61,7 +61,7 @@ class _OrderTaker:
         index, reason, free_bytes = find_gpu(GpuName(*gpu), in_own_job, timeout_s) if gpu else Found(None)
         return {"index": index, "reason": reason, "free_bytes": free_bytes, "settings": settings_in_force()}
 
-    def open(self, index: int | None, variables: dict[str, str], device_type: str = "") -> dict[str, Any]:
+    def open(self, index: int | None, variables: dict[str, str], device_type: str) -> dict[str, Any]:
         """Take a GPU or the CPU. NCCL reads its variables only once, so they are set before it is first used."""
         os.environ.update(variables)
         # gloo's own choice is the address of the host's name, which is often a loopback one.
