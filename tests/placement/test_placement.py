@@ -138,7 +138,7 @@ def test_it_feeds_paddles_process_mesh():
 @pytest.mark.full
 def test_it_feeds_torchs_device_mesh(jobs, tmp_path):
     (tmp_path / "job.py").write_text("""
-import torch, torch.distributed as d, topology
+import os, pathlib, torch, torch.distributed as d, topology
 from topology.export.meshes import to_device_mesh
 d.init_process_group("gloo")
 placement = topology.place(topology.synthesize("H100-NVL", gpus_per_host=4), {"tp": 2, "dp": 2})
@@ -150,9 +150,9 @@ group = to_device_mesh(shuffled, "cpu").get_group("pp")
 gathered = [torch.zeros(1) for _ in range(4)]
 d.all_gather(gathered, torch.tensor([1.0 * d.get_rank()]), group=group)
 assert torch.cat(gathered).tolist() == [0, 3, 1, 2]
-open(f"sum{d.get_rank()}", "w").write(str(total.item()))
+pathlib.Path(f"sum{d.get_rank()}").write_text(str(total.item()))
 d.barrier()
-d.destroy_process_group()
+os._exit(0)  # gloo's threads can abort the process while Python shuts down
 """)
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 4, "--master-addr", "127.0.0.1"]
     env = clean_environment() | {"GLOO_SOCKET_IFNAME": "lo"}

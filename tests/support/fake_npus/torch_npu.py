@@ -5,7 +5,10 @@ from types import SimpleNamespace
 import torch
 import torch.distributed as dist
 
+from topology.measuring.probing import crew
+
 LARGE = 100_000_000  # elements: the buffers of the copy probes, which need not be real
+crew._MOST_GPU_BYTES = 64 << 20  # a collective's buffers must be real
 real_zeros, real_randn = torch.zeros, torch.randn
 chosen = []
 
