@@ -303,3 +303,17 @@ def test_measuring_takes_a_plug_ins_backend_and_needs_no_label(jobs, tmp_path):
     assert [measurement.backend for measurement in t.measurements] == ["hccl"]
     assert topology.path(t, 0, 1).bandwidth_gbyte_s is None
     assert topology.collective_cost(t, "all_reduce", 1 << 24).basis == "measured"
+
+
+def test_another_makers_tool_under_nvidia_smis_name_adds_no_gpus():
+    outputs = {"topo -m": square(["GPU0", "GPU1"], lambda *_: "PHB", "0-3")}
+    t = detected(on_the_bus("1200", "1e3e:0001", BUSES[:2]), {"ixsmi": outputs, "nvidia-smi": outputs})
+    assert [gpu.vendor for gpu in t.hosts[0].gpus] == ["iluvatar"] * 2
+
+
+def test_a_row_that_is_missing_from_the_middle_of_a_table_is_noticed(read):
+    lines = kunlunxin()[1]["xpu-smi"][""].splitlines(keepends=True)
+    of_hygon = "DCU  Temp  AvgPwr  VRAM%\n" + "".join(f"{n}  30.0c  38.0W  0%\n" for n in (0, 2, 3)) + "=====\n"
+    for table in ("".join(lines[:4] + lines[7:]), of_hygon):
+        with pytest.warns(topology.TopologyWarning, match="skips GPU 1"):
+            read(table)

@@ -23,7 +23,12 @@ HYGON = Vendor(
     models=r"^(?:DCU|HCU|K[15]00(?:[-_SA ]|$)|Z100|BW(?:[0-9]|$))",
     architectures="gfx9(?:26|28|36|38)",
     name_prefixes=("hygon", "dcu"),
-    sources=Sources(by_trust=("hy-smi",), needed_for_order="hy-smi --showbus", report_lost_gpus=True),
+    sources=Sources(
+        by_trust=("hy-smi",),
+        needed_for_order="hy-smi --showbus",
+        number_without_gaps=True,
+        report_lost_gpus=True,
+    ),
     probe=deferred(f"{__name__}.probe:probe"),
     wanted=deferred(f"{__name__}.probe:wanted"),
     readers=deferred(f"{__name__}.readers:readers"),

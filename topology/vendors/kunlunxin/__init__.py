@@ -25,7 +25,11 @@ KUNLUNXIN = Vendor(
     pci_devices=("368",),
     architectures="xpu[0-9]+",
     name_prefixes=("kunlunxin",),
-    sources=Sources(by_trust=("xpu-smi table", "xpu_smi", "xpu-smi -L", "xpu-smi topo"), report_lost_gpus=True),
+    sources=Sources(
+        by_trust=("xpu-smi table", "xpu_smi", "xpu-smi -L", "xpu-smi topo"),
+        number_without_gaps=True,
+        report_lost_gpus=True,
+    ),
     probe=_TOOL.probe,
     wanted=_TOOL.wanted,
     readers=_READERS,

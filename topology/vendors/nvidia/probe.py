@@ -62,4 +62,8 @@ def _ask_smi(system: System, on_bus: bool | None) -> list[Facts] | None:
         return []
     if failures.DRIVER_DOWN in log.output and on_bus is False:
         return _no_gpu()
-    return smi_probe.read_smi(system, log)
+    found = smi_probe.read_smi(system, log)
+    if on_bus is False:  # another maker's tool may have been installed under this name
+        for facts in found:
+            facts.vendor_is_guessed = not any(gpu.pci for gpu in facts.gpus)
+    return found
