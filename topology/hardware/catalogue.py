@@ -189,7 +189,9 @@ class _Tables:
 
     def _with_kernel_fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         relative = self._nearest_relative(fields.get("generation"), fields["vendor"])
-        return {name: getattr(relative, name) for name in _KERNEL_FIELDS} | fields if relative else fields
+        if relative is None:
+            return fields
+        return {name: getattr(relative, name) for name in _KERNEL_FIELDS} | fields
 
     def _nearest_relative(self, generation: object, vendor: object) -> Architecture | None:
         """The vendor's newest architecture of this generation, or else its newest of all."""

@@ -117,8 +117,3 @@ def _table() -> Mapping[str, VendorFacts]:
 def known_vendors() -> tuple[VendorFacts, ...]:
     """Every vendor, in the order of `topology.vendors.VENDORS`."""
     return tuple(_table().values())
-
-
-def known_vendor(name: str) -> VendorFacts:
-    """The vendor that documents call by this name."""
-    return _table()[name]

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import platform
 import re
+import shutil
 import signal
 import struct
 from collections.abc import Callable
@@ -125,8 +126,7 @@ class LiveSystem:
 
     def run(self, *command: str) -> CommandResult | None:
         """A command's status and output. It is None if the command cannot start; its status is None if it hangs."""
-        folders = os.get_exec_path()
-        if not any(os.access(os.path.join(folder, command[0]), os.X_OK) for folder in folders):
+        if not shutil.which(command[0]):
             return None  # most vendors' tools are absent, and no rank should pay for a fork to learn that
         import subprocess
 

@@ -41,11 +41,10 @@ def sockets(subject: Subject) -> Iterator[Finding]:
     """A channel over TCP. "Using network Socket" alone is no fault: a job on one host says so too."""
     log = subject.log
     layout = subject.host.layout if subject.host else None
-    is_one_host = {each.hosts for each in log.communicators} - {None} == {1}
-    if not log.socket_network or (layout and _lacks_rdma(layout) and not is_one_host):
+    if not log.socket_network or (layout and _lacks_rdma(layout) and not log.is_only_host):
         return
     evidence = f"its channels run via NET/{log.socket_network}"
-    if is_one_host:
+    if log.is_only_host:
         cause = _why_inside_a_host(log)
         effect = "GPUs of one host talk over TCP, far more slowly than their links allow"
         yield Finding("warning", "nccl-sockets", None, cause.after(f"{evidence} inside the host"), effect, cause.advice)

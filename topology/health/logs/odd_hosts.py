@@ -38,19 +38,14 @@ def _version(log: HostLog) -> str | None:
 
 
 def _network(log: HostLog) -> str | None:
-    return (
-        _only(log.networks, "the network {}") if log.socket_network or log.rdma_network or _spans_hosts(log) else None
-    )
-
-
-def _spans_hosts(log: HostLog) -> bool:
-    """Whether the host's job has others, or may have."""
-    return {each.hosts for each in log.communicators} - {None} != {1}
+    if log.is_only_host and not log.socket_network and not log.rdma_network:
+        return None
+    return _only(log.networks, "the network {}")
 
 
 def _nic_count(log: HostLog) -> str | None:
     """Where each rank has a list of its own, the count would depend on whose lines are there."""
-    if len(log.rdma_lists) != 1 or not _spans_hosts(log):
+    if len(log.rdma_lists) != 1 or log.is_only_host:
         return None
     (names,) = log.rdma_lists
     return "1 RDMA NIC" if len(names) == 1 else f"{len(names)} RDMA NICs"

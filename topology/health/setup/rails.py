@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from topology.health.setup.case import cases_of, reaches_of
 from topology.model.document import Topology
@@ -21,34 +21,26 @@ class _Port(NamedTuple):
     nic: str
 
 
-class _Rail(Generic[_Value]):
-    """The values of one setting along a rail."""
-
-    def __init__(self) -> None:
-        self.ports: list[tuple[_Port, _Value]] = []
-
-    def strays(self) -> Iterator[tuple[_Port, _Value, str]]:
-        """Each port that differs from most, its value, and theirs in words. Of two as common, the greater stands."""
-        counts = Counter(value for _, value in self.ports)
-        usual = max(counts, key=lambda value: (counts[value], value))
-        others = "another host has" if counts[usual] == 1 else f"{counts[usual]} other hosts have"
-        for port, value in self.ports:
-            if value != usual:
-                yield port, value, f"{others} {usual}"
+def _strays_of_rail(ports: list[tuple[_Port, _Value]]) -> Iterator[tuple[_Port, _Value, str]]:
+    """Each port that differs from most, its value, and theirs in words. Of two as common, the greater stands."""
+    counts = Counter(value for _, value in ports)
+    usual = max(counts, key=lambda value: (counts[value], value))
+    others = "another host has" if counts[usual] == 1 else f"{counts[usual]} other hosts have"
+    for port, value in ports:
+        if value != usual:
+            yield port, value, f"{others} {usual}"
 
 
 def _strays(t: Topology, values: Iterable[tuple[_Port, _Value]]) -> Iterator[tuple[_Port, _Value, str]]:
     """Hosts of another model of GPU may be on another network, and are compared among themselves."""
-    rails: dict[object, _Rail[_Value]] = {}
+    rails: dict[object, list[tuple[_Port, _Value]]] = {}
     for port, value in values:
         layout = port.host.layout
         if t.derive(reaches_of)[port.host.name].may_use_network:
             rail = (layout.gpus[0].product, t.derive(rail_numbers)[layout.id][port.nic])
-            if rail not in rails:
-                rails[rail] = _Rail()
-            rails[rail].ports.append((port, value))
-    for found in rails.values():
-        yield from found.strays()
+            rails.setdefault(rail, []).append((port, value))
+    for ports in rails.values():
+        yield from _strays_of_rail(ports)
 
 
 def _mtus(t: Topology) -> Iterator[tuple[_Port, int]]:

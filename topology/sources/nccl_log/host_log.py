@@ -139,6 +139,11 @@ class HostLog:
         return next(iter(self.vendors)) if len(self.vendors) == 1 else None
 
     @property
+    def is_only_host(self) -> bool:
+        """Whether its job is known to have no other host."""
+        return {each.hosts for each in self.communicators} - {None} == {1}
+
+    @property
     def most_local_ranks(self) -> int | None:
         """The most ranks that one communicator has on this host, where the log says."""
         return max((each.local_ranks for each in self.communicators if each.local_ranks), default=None)
